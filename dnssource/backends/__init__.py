@@ -1,0 +1,1 @@
+"""Places that hold finished records."""

@@ -1,0 +1,44 @@
+"""What dnssource needs from DNS that somebody else serves."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from dnssource.model.errors import Failure
+from dnssource.model.names import DomainFilter
+from dnssource.model.record import Record
+
+
+class BackendError(Failure):
+    """The backend is down, refuses our key or replies with nonsense: no other request would do better."""
+
+
+class Refused(BackendError):
+    """The backend turned a write down, perhaps for one record's sake. Part of it may have been applied."""
+
+
+class Write(NamedTuple):
+    """Creates (no old), deletes (no new) or replaces one record set. `old` is what the backend holds."""
+
+    old: Record | None
+    new: Record | None
+
+
+class Backend(Protocol):
+    """Callers set the time limit, by cancelling."""
+
+    unset_ttl: int  # the TTL to assume for a record that the backend lists without one
+
+    async def domain_filter(self) -> DomainFilter: ...
+
+    async def records(self) -> Sequence[Record]:
+        """Everything that it holds, or an error: never a part."""
+
+    async def refusals(self, records: Sequence[Record]) -> list[str]:
+        """For each record, why the backend cannot hold it; empty where it can."""
+
+    async def adjust(self, records: Sequence[Record]) -> Sequence[Record]:
+        """The records as `records` would list them once written, so that the next sync finds no difference."""
+
+    async def apply(self, writes: Sequence[Write]) -> None: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Frozen values, and the small parsers that build them."""

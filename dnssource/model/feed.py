@@ -1,0 +1,50 @@
+"""How objects get from a cluster or manifests to the code that decides."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Protocol
+
+from msgspec import Struct
+
+from dnssource.model.objects import Object, Pod, PodQuery, Ref
+
+
+class WatchStatus(Struct, frozen=True, rename="camel"):
+    resource: str  # nodes, services, endpointslices, pods (all Pod watches as one) or manifests
+    listed: bool
+    objects: int
+    last_contact: float  # seconds since the epoch; 0 before the first
+    error: str = ""  # why it is failing now
+
+
+class Notice(Struct, frozen=True):
+    """Something to tell as a Kubernetes Event."""
+
+    about: Ref  # a node or a service
+    uid: str
+    warning: bool
+    reason: str
+    message: str
+
+
+class Sink(Protocol):
+    def update(self, changed: Iterable[Object], deleted: Iterable[Ref]) -> None:
+        """A whole list arrives in one call, so that nothing is decided from half of it."""
+
+    def set_pods(self, query: PodQuery, pods: Mapping[str, Pod] | None) -> None:
+        """All of a query's Pods by name, or None while its watch is failing. The sink keeps the mapping."""
+
+    def listed(self) -> None:
+        """Nodes, Services and EndpointSlices have each been listed once."""
+
+
+class Feed(Protocol):
+    async def run(self, sink: Sink) -> None:
+        """Feeds the sink until cancelled. Raises Failure for what trying again cannot mend."""
+
+    def want_pods(self, queries: Set[PodQuery]) -> None:
+        """Replaces the wanted queries. The sink may be called before this returns."""
+
+    def watches(self) -> list[WatchStatus]: ...
+
+    def announce(self, notice: Notice) -> None:
+        """Never blocks or fails."""

@@ -1,0 +1,116 @@
+"""The parts of Kubernetes objects that DNS depends on.
+
+Nothing here changes with a heartbeat, so an equal object means that there is nothing to do.
+Addresses are spelled as `parse_address` gives them.
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from dnssource.model.selector import Selector
+from dnssource.model.taint import Taint
+
+SERVICE_TYPES = ("ClusterIP", "NodePort", "LoadBalancer", "ExternalName")
+
+
+class Ref(NamedTuple):
+    kind: str  # node, service, endpointslice or pod
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        """As in a record's `resource` label."""
+        return "/".join(filter(None, self))
+
+
+class Node(Struct, frozen=True, gc=False):
+    name: str
+    uid: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    external: tuple[str, ...] = ()
+    internal: tuple[str, ...] = ()
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    deleting: bool = False
+    ready: str = ""  # the Ready condition: True, False, Unknown, or empty where there is none
+    ready_since: float = 0  # its last transition, in seconds since the epoch
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("node", "", self.name)
+
+
+class NodePort(Struct, frozen=True, gc=False):
+    protocol: str  # TCP, UDP or SCTP
+    port: int
+
+
+class Service(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    type: str = "ClusterIP"
+    headless: bool = False
+    selector: dict[str, str] = {}  # kept only where headless
+    cluster_ips: tuple[str, ...] = ()
+    external_ips: tuple[str, ...] = ()
+    external_name: str = ""
+    balancer_ips: tuple[str, ...] = ()
+    balancer_names: tuple[str, ...] = ()
+    ip_families: tuple[str, ...] = ()  # IPv4, IPv6; none means both
+    node_ports: tuple[NodePort, ...] = ()
+    local: bool = False  # externalTrafficPolicy: Local
+    publish_not_ready: bool = False
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("service", self.namespace, self.name)
+
+
+class Endpoint(Struct, frozen=True, gc=False):
+    address: str  # the first; Kubernetes gives the others no meaning
+    node: str = ""
+    pod: str = ""
+    hostname: str = ""
+    ready: bool = True
+    serving: bool = True
+    terminating: bool = False
+
+
+class EndpointSlice(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    service: str
+    endpoints: tuple[Endpoint, ...] = ()
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("endpointslice", self.namespace, self.name)
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    hostname: str = ""
+    node: str = ""
+    host_ip: str = ""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("pod", self.namespace, self.name)
+
+
+class PodQuery(Struct, frozen=True):
+    """The Pods of a headless Service. The selector is never empty."""
+
+    namespace: str
+    selector: Selector
+
+
+Object = Node | Service | EndpointSlice

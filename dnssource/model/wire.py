@@ -1,0 +1,88 @@
+"""Reads the webhook protocol's JSON, in which Go writes null for anything empty."""
+
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from dnssource.model.names import DomainFilter, fold
+from dnssource.model.record import Changes, Property, Record
+
+MEDIA_TYPE = "application/external.dns.webhook+json;version=1"
+MAX_BODY = 64 * 2**20
+
+_T = TypeVar("_T")
+
+
+class _Endpoint(Struct, gc=False):
+    dnsName: str | None = None
+    recordType: str | None = None
+    targets: tuple[str, ...] | None = None
+    recordTTL: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    setIdentifier: str | None = None
+    labels: dict[str, str] | None = None
+    providerSpecific: tuple[Property, ...] | None = None
+
+
+class _Changes(Struct):
+    create: list[_Endpoint] | None = None
+    updateOld: list[_Endpoint] | None = None
+    updateNew: list[_Endpoint] | None = None
+    delete: list[_Endpoint] | None = None
+    # external-dns up to v0.16 capitalises the keys.
+    Create: list[_Endpoint] | None = None
+    UpdateOld: list[_Endpoint] | None = None
+    UpdateNew: list[_Endpoint] | None = None
+    Delete: list[_Endpoint] | None = None
+
+
+class _Filter(Struct):
+    include: list[str] | None = None
+    exclude: list[str] | None = None
+    regexInclude: str | None = None
+    regexExclude: str | None = None
+
+
+def decode_records(body: bytes) -> tuple[Record, ...]:
+    """Like the other decoders here, raises ValueError for a body that is not the protocol's."""
+    return _records(_decode(body, msgspec.json.Decoder(list[_Endpoint] | None)))
+
+
+def decode_changes(body: bytes) -> Changes:
+    sent = _decode(body, msgspec.json.Decoder(_Changes))
+    return Changes(
+        _records(sent.create or sent.Create),
+        _records(sent.updateOld or sent.UpdateOld),
+        _records(sent.updateNew or sent.UpdateNew),
+        _records(sent.delete or sent.Delete),
+    )
+
+
+def decode_domain_filter(body: bytes) -> DomainFilter:
+    sent: _Filter = _decode(body, msgspec.json.Decoder(_Filter | None)) or _Filter()
+    include, exclude = (tuple(fold(name) for name in names or () if name) for names in (sent.include, sent.exclude))
+    return DomainFilter(include, exclude, sent.regexInclude or "", sent.regexExclude or "")
+
+
+def _decode(body: bytes, decoder: msgspec.json.Decoder[_T]) -> _T:
+    try:
+        return decoder.decode(body)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ValueError(str(error)) from None
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+
+
+def _records(endpoints: list[_Endpoint] | None) -> tuple[Record, ...]:
+    return tuple(
+        Record(
+            e.dnsName or "",
+            e.recordType or "",
+            e.targets or (),
+            e.recordTTL or 0,
+            e.setIdentifier or "",
+            e.labels or {},
+            e.providerSpecific or (),
+        )
+        for e in endpoints or ()
+    )

@@ -1,0 +1,1 @@
+"""Joins derived records with those of external-dns, and keeps the backend in step."""
