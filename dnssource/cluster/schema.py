@@ -1,0 +1,145 @@
+"""The fields of Kubernetes objects that we read. The decoder skips the rest without building it.
+
+Anything may be null or absent: servers send null lists, and people leave out what a server would fill in.
+"""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+Flag = bool | str | None  # text where it comes from YAML
+Labels = dict[str, str | None] | None
+Texts = list[str | None] | None
+
+
+class Part(Struct, rename="camel", gc=False):
+    pass
+
+
+class Identity(Part):
+    name: str | None = None
+    namespace: str | None = None
+    resource_version: str | None = None
+
+
+class Metadata(Identity):
+    uid: str | None = None
+    labels: Labels = None
+    annotations: Labels = None
+    deletion_timestamp: str | None = None
+
+
+class Header(Part):
+    """What can still be told of an object that does not decode."""
+
+    metadata: Identity | None = None
+
+
+class Taint(Part):
+    key: str | None = None
+    value: str | None = None
+    effect: str | None = None
+
+
+class NodeSpec(Part):
+    unschedulable: Flag = None
+    taints: list[Taint | None] | None = None
+
+
+class NodeAddress(Part):
+    type: str | None = None
+    address: str | None = None
+
+
+class NodeCondition(Part):
+    type: str | None = None
+    status: Flag = None
+    last_transition_time: str | None = None
+
+
+class NodeStatus(Part):
+    addresses: list[NodeAddress | None] | None = None
+    conditions: list[NodeCondition | None] | None = None
+
+
+class Node(Part):
+    metadata: Metadata
+    spec: NodeSpec | None = None
+    status: NodeStatus | None = None
+
+
+class ServicePort(Part):
+    protocol: str | None = None
+    node_port: int | None = None
+
+
+class ServiceSpec(Part):
+    type: Literal["", "ClusterIP", "NodePort", "LoadBalancer", "ExternalName"] | None = None
+    selector: Labels = None
+    cluster_ip: str | None = field(name="clusterIP", default=None)
+    cluster_ips: Texts = field(name="clusterIPs", default=None)
+    external_ips: Texts = field(name="externalIPs", default=None)
+    external_name: str | None = None
+    ip_families: list[Literal["IPv4", "IPv6"] | None] | None = None
+    ports: list[ServicePort | None] | None = None
+    external_traffic_policy: Literal["", "Cluster", "Local"] | None = None
+    publish_not_ready_addresses: Flag = None
+
+
+class Ingress(Part):
+    ip: str | None = None
+    hostname: str | None = None
+
+
+class LoadBalancer(Part):
+    ingress: list[Ingress | None] | None = None
+
+
+class ServiceStatus(Part):
+    load_balancer: LoadBalancer | None = None
+
+
+class Service(Part):
+    metadata: Metadata
+    spec: ServiceSpec | None = None
+    status: ServiceStatus | None = None
+
+
+class EndpointConditions(Part):
+    ready: Flag = None
+    serving: Flag = None
+    terminating: Flag = None
+
+
+class TargetRef(Part):
+    kind: str | None = None
+    name: str | None = None
+
+
+class Endpoint(Part):
+    addresses: Texts = None
+    conditions: EndpointConditions | None = None
+    hostname: str | None = None
+    node_name: str | None = None
+    target_ref: TargetRef | None = None
+
+
+class EndpointSlice(Part):
+    metadata: Metadata
+    address_type: str | None = None
+    endpoints: list[Endpoint | None] | None = None
+
+
+class PodSpec(Part):
+    hostname: str | None = None
+    node_name: str | None = None
+
+
+class PodStatus(Part):
+    host_ip: str | None = field(name="hostIP", default=None)
+
+
+class Pod(Part):
+    metadata: Metadata
+    spec: PodSpec | None = None
+    status: PodStatus | None = None

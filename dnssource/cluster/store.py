@@ -1,0 +1,62 @@
+"""The last good version of each object, so that only differences are sent on."""
+
+import logging
+from collections.abc import Mapping
+from typing import Generic, NamedTuple, TypeVar, cast
+
+from dnssource.cluster.decode import Decoded
+from dnssource.model.objects import Object, Pod, Ref
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=Object | Pod)
+
+
+class Changes(NamedTuple, Generic[T]):
+    changed: list[T]
+    deleted: list[Ref]
+
+
+class Store(Generic[T]):
+    def __init__(self) -> None:
+        self.objects: dict[Ref, T] = {}
+        self._faults: dict[Ref, tuple[str, ...]] = {}
+
+    def replace(self, listed: Mapping[Ref, Decoded]) -> Changes[T]:
+        changes = Changes[T]([], [ref for ref in self.objects if ref not in listed])
+        for ref in changes.deleted:
+            del self.objects[ref]
+        self._faults = {ref: faults for ref, faults in self._faults.items() if ref in listed}
+        for item in listed.values():
+            self._put(item, changes)
+        return changes
+
+    def put(self, item: Decoded) -> Changes[T]:
+        changes = Changes[T]([], [])
+        self._put(item, changes)
+        return changes
+
+    def remove(self, ref: Ref) -> Changes[T]:
+        return self.put(Decoded(ref, "", None))
+
+    def share(self, item: Decoded) -> Decoded:
+        """Uses the value that is already held, if equal, so that a second list does not double the memory."""
+        held = self.objects.get(item.ref)
+        return Decoded(item.ref, "", held if held == item.value else item.value, item.faults)
+
+    def _put(self, item: Decoded, changes: Changes[T]) -> None:
+        self._report(item)
+        if item.value is None:
+            if not item.faults and self.objects.pop(item.ref, None):
+                changes.deleted.append(item.ref)
+        elif item.value != self.objects.get(item.ref):
+            self.objects[item.ref] = value = cast(T, item.value)
+            changes.changed.append(value)
+
+    def _report(self, item: Decoded) -> None:
+        known = self._faults.pop(item.ref, ())
+        if item.faults:
+            self._faults[item.ref] = item.faults
+            if new := [fault for fault in item.faults if fault not in known]:
+                more = f" (and {len(new) - 1} more faults)" if len(new) > 1 else ""
+                log.warning("%s: %s%s", item.ref, new[0], more, extra={"fields": {"resource": str(item.ref)}})
