@@ -1,0 +1,143 @@
+"""Asks another DNS server, over TCP, and checks the signatures of its replies."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import dns.exception
+import dns.flags
+import dns.message
+import dns.rcode
+import dns.tsig
+from dns.rdatatype import SOA
+
+from dnssource.model.errors import Failure
+from dnssource.model.names import HostPort
+from dnssource.nameserver.message import HEADER, Body, RRset, Signer, encode_question, framed
+from dnssource.nameserver.rdata import encode_name
+
+_SILENCE = 30  # seconds without a message after which the server is taken for dead
+_THREAD_FROM = 2048  # bytes: parsing more than this would hold the event loop for over 10 ms
+
+_KEY_TROUBLE: dict[type[Exception], str] = {
+    dns.tsig.PeerBadKey: "it does not accept the TSIG key for this (BADKEY)",
+    dns.tsig.PeerBadSignature: "it has another secret for the TSIG key (BADSIG)",
+    dns.tsig.PeerBadTime: "its clock and ours are too far apart for TSIG (BADTIME)",
+    dns.tsig.BadTime: "its clock and ours are too far apart for TSIG (BADTIME)",
+    dns.tsig.BadSignature: "its reply has a wrong signature",
+}
+
+
+class ExchangeError(Failure):
+    """No trustworthy reply came. The message gives the cause, and leaves naming the server to the caller."""
+
+
+def describe(error: OSError) -> str:
+    """The cause alone: event loops add addresses of their own to `strerror`."""
+    return os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or str(error)
+
+
+def compose(
+    name: str, type: int, flags: int = 0, answer: Sequence[RRset] = (), authority: Sequence[RRset] = ()
+) -> bytes:
+    """A request. In an update, the two sections are the prerequisites and the changes."""
+    body = Body(name)
+    counts = [sum(map(body.add, section)) for section in (answer, authority)]
+    if sum(counts) != sum(len(rrset.rdatas) for rrset in (*answer, *authority)):
+        raise ValueError("the records do not fit in one DNS message")
+    return HEADER.pack(secrets.token_bytes(2), flags, 1, *counts, 0) + encode_question(name, type) + body.wire
+
+
+class Replies:
+    """The messages that answer one request."""
+
+    def __init__(self, reader: asyncio.StreamReader, request: bytes, key: dns.tsig.Key | None, mac: bytes) -> None:
+        self._reader = reader
+        self._id = int.from_bytes(request[:2])
+        self._key = key
+        self._mac = mac
+        self._context: Any = None
+        self._signed = False
+
+    async def next(self) -> dns.message.Message:
+        with _explained():
+            async with asyncio.timeout(_SILENCE):
+                wire = await self._reader.readexactly(int.from_bytes(await self._reader.readexactly(2)))
+            parse = partial(
+                dns.message.from_wire,
+                wire,
+                self._key,
+                self._mac,
+                tsig_ctx=self._context,
+                multi=True,
+                one_rr_per_rrset=True,
+            )
+            reply = parse() if len(wire) < _THREAD_FROM else await asyncio.to_thread(parse)
+        if reply.id != self._id or not reply.flags & dns.flags.QR:
+            raise ExchangeError("its reply is not for our request")
+        first = self._context is None
+        self._context, self._signed = reply.tsig_ctx, reply.had_tsig
+        # Servers leave some errors unsigned, and believing one does no harm.
+        if first and reply.rcode() in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
+            self.check_signed()
+        return reply
+
+    def check_signed(self) -> None:
+        """The first and the last message must be signed, which covers those between (RFC 8945 section 5.3.1)."""
+        if self._key and not self._signed:
+            raise ExchangeError("its reply is not signed")
+
+
+class Client:
+    def __init__(self, server: HostPort, key: dns.tsig.Key | None, source: str = "") -> None:
+        self.server = server
+        self._key = key
+        self._source = (source, 0) if source else None
+
+    async def ask(self, request: bytes) -> dns.message.Message:
+        async with self.send(request) as replies:
+            return await replies.next()
+
+    @contextlib.asynccontextmanager
+    async def send(self, request: bytes) -> AsyncIterator[Replies]:
+        mac = b""
+        if self._key:
+            signer = Signer(self._key)
+            request, mac = signer.sign(request), signer.mac
+        with _explained():
+            async with asyncio.timeout(_SILENCE):
+                reader, writer = await asyncio.open_connection(
+                    self.server.host or "localhost", self.server.port, local_addr=self._source
+                )
+        try:
+            writer.write(framed(request))
+            yield Replies(reader, request, self._key, mac)
+        finally:
+            writer.transport.abort()
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise ExchangeError(f"no reply in {_SILENCE} s") from None
+    except OSError as error:
+        raise ExchangeError(describe(error)) from None
+    except EOFError:
+        raise ExchangeError("it closed the connection before its reply was complete") from None
+    except (dns.exception.DNSException, ValueError) as error:
+        raise ExchangeError(_KEY_TROUBLE.get(type(error), f"bad reply ({type(error).__name__})")) from None
+
+
+def soa_serial(reply: dns.message.Message, origin: str) -> int | None:
+    """The zone's serial, if the reply gives it with authority."""
+    if reply.flags & dns.flags.AA:
+        for rrset in reply.answer:
+            if rrset.rdtype == SOA and rrset.name.to_digestable() == encode_name(origin):
+                return int(rrset[0].serial)
+    return None
