@@ -1,0 +1,27 @@
+"""The real components, run on loopback for tests and benchmarks. `.ci/install` installs them.
+
+    def test_a_cordoned_node_leaves_the_name(kube, serve):
+        kube.create(node("n1"), node("n2"), node_port("web", "web.example.org"))
+        product = serve("--kubeconfig", kube.kubeconfig("dnssource"))
+        kube.cordon("n1")
+        eventually(lambda: product.dig("web.example.org"), ["192.0.2.2"])
+
+    Module        Offers                                      Fixtures (tests/conftest.py)
+    objects       node, node_port, pod and other manifests
+    kube          Kube: etcd, API server, slice controller    kube (shared, emptied), own_kube (to break)
+    api           what a Kube is asked: create, cordon...
+    proxy         Proxy: a network that fails
+    nameservers   Bind and Knot, primary or secondary         primary (one run with each), bind
+    external_dns  sync (once), ExternalDNS, WebhookServer
+    product       Product (dnssource serve), run              serve
+    wait          eventually, eventually_async
+    net           free_port, dig, query, http
+    tools         tool, external_dns_chart
+    process       Process: any other program, scratch
+
+A component knows its ports once it is built, and runs inside `with`. Its `kill`, `stop`, `start` and `restart` keep
+ports and data. Children die with this process, and a failed test shows what they logged. Everything blocks, so an
+async test whose own loop has to answer meanwhile calls it through `asyncio.to_thread`.
+
+A test whose tool is missing skips. With LAB_REQUIRE_TOOLS=1, any skip is a failure.
+"""

@@ -1,0 +1,103 @@
+"""A TCP proxy that fails as networks do."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, Self
+
+from tests.lab.net import HOST, free_port
+
+
+class Proxy:
+    """Forwards `port` to another port on loopback. TLS passes through, so `https_url` serves for a Kube."""
+
+    def __init__(self, target_port: int) -> None:
+        self.port = free_port()
+        self.url = f"http://{HOST}:{self.port}"
+        self.https_url = f"https://{HOST}:{self.port}"
+        self.accepted = 0  # connections so far
+        self._target_port = target_port
+        self._silent = False
+        self._open: set[asyncio.StreamWriter] = set()
+        self._muted: set[asyncio.StreamWriter] = set()
+
+    def __enter__(self) -> Self:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._run(self._listen())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._run(self._close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def silence(self) -> None:
+        """Holds connections open, new ones too, and forwards nothing: neither bytes nor a close."""
+        self._run(self._set_silent(True))
+
+    def drop(self) -> None:
+        """Cuts the open connections. New ones are treated as before."""
+        self._run(self._drop())
+
+    def refuse(self) -> None:
+        """Cuts the open connections and refuses new ones."""
+        self._run(self._close())
+
+    def recover(self) -> None:
+        """New connections work again. Silenced ones stay dead and open, as when a firewall has forgotten them."""
+        self._run(self._set_silent(False))
+        if not self._server.is_serving():
+            self._run(self._listen())
+
+    def _run(self, step: Coroutine[Any, Any, None]) -> None:
+        asyncio.run_coroutine_threadsafe(step, self._loop).result()
+
+    async def _listen(self) -> None:
+        self._server = await asyncio.start_server(self._serve, HOST, self.port)
+
+    async def _set_silent(self, silent: bool) -> None:
+        self._silent = silent
+        if silent:
+            self._muted |= self._open
+
+    async def _drop(self) -> None:
+        for writer in self._open:
+            writer.transport.abort()
+        self._open.clear()
+        self._muted.clear()
+
+    async def _close(self) -> None:
+        self._server.close()
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            await self._drop()
+            await asyncio.wait(others, timeout=0.1)  # one that is still connecting needs another drop
+        await self._drop()
+
+    async def _serve(self, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
+        self.accepted += 1
+        self._open.add(to_client)
+        if self._silent:
+            return
+        try:
+            from_target, to_target = await asyncio.open_connection(HOST, self._target_port)
+        except OSError:
+            to_client.close()
+            return
+        self._open.add(to_target)
+        if to_client in self._muted:
+            self._muted.add(to_target)
+        await asyncio.gather(self._pump(from_client, to_target), self._pump(from_target, to_client))
+
+    async def _pump(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+        with suppress(OSError):
+            while data := await source.read(65536):
+                if sink not in self._muted:
+                    sink.write(data)
+                    await sink.drain()
+        if sink not in self._muted:
+            sink.close()
+            self._open.discard(sink)

@@ -1,0 +1,29 @@
+"""Where the real components are installed."""
+
+import os
+import shutil
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+TOOLS = CACHE / "dnssource-tools"
+
+
+class MissingTool(Exception):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not installed (see .ci/install)")
+
+
+def tool(name: str) -> str:
+    """The path of a program. Debian keeps servers in /usr/sbin, which only root has on PATH."""
+    found = shutil.which(name, path=os.pathsep.join([str(TOOLS / "bin"), *os.get_exec_path(), "/usr/sbin"]))
+    if not found:
+        raise MissingTool(name)
+    return found
+
+
+def external_dns_chart() -> Path:
+    """The folder of the Helm chart that came with the installed external-dns."""
+    chart = TOOLS / "external-dns-chart"
+    if not chart.is_dir():
+        raise MissingTool("external-dns's Helm chart")
+    return chart
