@@ -1,0 +1,37 @@
+# Needs only Python 3.11 or later. Each target sets up as much of .venv as it uses.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+
+.PHONY: test demo lint lock
+
+test: .venv/dev-installed
+	$(BIN)/pytest -n 2 --dist loadfile
+
+demo: .venv/runtime-installed
+	$(BIN)/python config/sample/demo.py
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. Keeps the pinned versions where pyproject.toml still allows them.
+lock:
+	$(LOCK) --generate-hashes -o requirements.txt
+	$(LOCK) --extra dev -c requirements.txt -o requirements-dev.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/runtime-installed: requirements.txt pyproject.toml | $(BIN)/pip
+	$(PIP) -r requirements.txt
+	$(PIP) --no-deps -e .
+	touch $@
+
+.venv/dev-installed: requirements-dev.txt pyproject.toml | $(BIN)/pip
+	$(PIP) -r requirements-dev.txt
+	$(PIP) --no-deps -e .
+	touch $@
