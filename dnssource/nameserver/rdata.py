@@ -153,24 +153,31 @@ def decode(type: str, rdata: bytes) -> str:
 
 def defect(record: Record) -> str:
     """Why no zone could hold the record, or nothing."""
-    if not record.name:
-        return "it has no name"
-    codec = _CODECS.get(record.type)
-    if codec is None:
-        return f"the type {quote(record.type)} is not one of {', '.join(_CODECS)}"
-    try:
-        (_encode_host if record.type in ("TXT", "PTR") else parse_name)(record.name)
-    except ValueError as error:
-        return str(error)
-    if record.type in ("NS", "DNAME") and record.name.startswith("*."):
-        return f"a wildcard cannot have {record.type} records"  # BIND would reject the whole zone
+    if cause := key_defect(record):
+        return cause
     if not 0 <= record.ttl <= MAX_TTL:
         return f"the TTL {record.ttl} is not between 0 and {MAX_TTL}"
     if not record.targets:
         return "it has no target"
+    codec = _CODECS[record.type]
     for target in record.targets:
         try:
             codec.encode(target)
         except (OSError, ValueError, struct.error, dns.exception.DNSException):
             return f"the target {quote(target)} is not {codec.form}"
+    return ""
+
+
+def key_defect(record: Record) -> str:
+    """The same for its name and type alone, which are all that a deletion needs."""
+    if not record.name:
+        return "it has no name"
+    if record.type not in _CODECS:
+        return f"the type {quote(record.type)} is not one of {', '.join(_CODECS)}"
+    if record.type in ("NS", "DNAME") and record.name.startswith("*."):
+        return f"a wildcard cannot have {record.type} records"  # BIND would reject the whole zone
+    try:
+        (_encode_host if record.type in ("TXT", "PTR") else parse_name)(record.name)
+    except ValueError as error:
+        return str(error)
     return ""

@@ -1,0 +1,199 @@
+"""BIND, Knot or PowerDNS: read by zone transfers, written by dynamic updates (RFC 2136)."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import dns.flags
+import dns.opcode
+import dns.rcode
+import dns.rdataclass
+import dns.tsig
+from dns.rdatatype import SOA
+from msgspec.structs import replace
+
+from dnssource.backends.base import BackendError, Refused, Write
+from dnssource.model.errors import quote
+from dnssource.model.names import DomainFilter, HostPort, fold
+from dnssource.model.record import DEFAULT_TTL, Key, Record
+from dnssource.nameserver import rdata
+from dnssource.nameserver.client import Client, ExchangeError, compose, soa_serial
+from dnssource.nameserver.message import MAX_CONTENT, RRset
+from dnssource.nameserver.mirror import Mirror
+from dnssource.nameserver.zones import closest, lineage
+
+_UPDATE = dns.opcode.to_flags(dns.opcode.UPDATE)
+_ROOM = MAX_CONTENT - 2 * (rdata.MAX_NAME + 16)  # less the header, the zone's name, and one deletion
+_SPARE = 4096  # bytes at the end of a batch that only a TXT may use, so that it stays with the record that it owns
+_RECORD_OVERHEAD = 12  # bytes of a record besides its rdata, when its name is a pointer
+_BATCH = 500  # records handled in one turn of the event loop
+
+_T = TypeVar("_T")
+
+
+class _Change(NamedTuple):
+    key: Key
+    deletion: RRset  # as a prerequisite, the same record means that the set exists
+    addition: RRset
+
+    @property
+    def size(self) -> int:
+        return self.deletion.size + self.addition.size
+
+
+class Rfc2136Backend:
+    unset_ttl = 0
+
+    def __init__(self, server: HostPort, key: dns.tsig.Key | None, domains: DomainFilter) -> None:
+        self._client = Client(server, key)
+        self._domains = domains
+        self._mirrors: dict[str, Mirror] = {}
+        self._listed: tuple[list[object], Sequence[Record]] = ([], ())  # with the copies that it was made from
+
+    async def domain_filter(self) -> DomainFilter:
+        return self._domains
+
+    async def records(self) -> Sequence[Record]:
+        copies = {}
+        for origin, mirror in (await self._zones()).items():
+            with self._naming(f"cannot read the zone {origin}"):
+                copies[origin] = await mirror.records()
+        if list(map(id, copies.values())) != list(map(id, self._listed[0])):
+            listed, alone = [], len(copies) == 1
+            for origin, copy in copies.items():
+                async for record in _paced(copy.values()):
+                    # A parent's copy also has its child's NS records and glue.
+                    if self._manages(record.name, record.type) and (alone or closest(record.name, copies) == origin):
+                        listed.append(record)
+            self._listed = list(copies.values()), tuple(listed)
+        return self._listed[1]
+
+    async def refusals(self, records: Sequence[Record]) -> list[str]:
+        await self._zones()
+        return [rdata.defect(record) or self._misfit(record) or _excess(record) async for record in _paced(records)]
+
+    async def adjust(self, records: Sequence[Record]) -> Sequence[Record]:
+        return [record if rdata.defect(record) else _as_listed(record) async for record in _paced(records)]
+
+    async def apply(self, writes: Sequence[Write]) -> None:
+        zones = await self._zones()
+        changes: dict[str | None, list[_Change]] = {}
+        async for old, new in _paced(writes):
+            record = new or old
+            assert record is not None
+            defect = rdata.defect(new) if new else rdata.key_defect(record)
+            if cause := defect or self._misfit(record) or (new and _excess(new)):
+                raise Refused(f"DNS server {self._client.server} cannot take {quote(str(record.key))}: {cause}")
+            changes.setdefault(closest(record.key.name, zones), []).append(_change(record.key, old, new))
+        for origin in zones:
+            for batch in _batches(changes.get(origin, ())):
+                await self._update(origin, batch)
+
+    async def close(self) -> None:
+        for mirror in self._mirrors.values():
+            await mirror.close()
+
+    async def _zones(self) -> dict[str, Mirror]:
+        if not self._mirrors:
+            if not self._domains.include:
+                raise BackendError("the rfc2136 backend needs --domain-filter to find its zones")
+            origins = [await self._find_zone(domain.removeprefix(".")) for domain in self._domains.include]
+            self._mirrors = self._mirrors or {origin: Mirror(self._client, origin) for origin in origins}
+        return self._mirrors
+
+    async def _find_zone(self, domain: str) -> str:
+        with self._naming(f"cannot find the zone of {domain}"):
+            for name in lineage(domain):
+                reply = await self._client.ask(compose(name, SOA))
+                if soa_serial(reply, name) is not None:
+                    return name
+                if not reply.flags & dns.flags.AA:
+                    raise ExchangeError(f"it is not authoritative for {name} ({dns.rcode.to_text(reply.rcode())})")
+            raise ExchangeError("no name above it has a SOA record")
+
+    def _manages(self, name: str, type: str) -> bool:
+        # The owner of a filtered domain's own records is kept beside the domain, at a-DOMAIN.
+        return type == "TXT" or self._domains.matches(name)
+
+    def _misfit(self, record: Record) -> str:
+        name = fold(record.name)
+        if record.set_identifier:
+            return "a zone has no set identifiers"
+        if not closest(name, self._mirrors):
+            return f"it lies outside the server's zones ({', '.join(self._mirrors)})"
+        if not self._manages(name, record.type):
+            return "it lies outside the domain filter"
+        if name in self._mirrors and record.type in ("CNAME", "NS"):
+            return f"an update cannot replace {record.type} records at a zone's apex"  # servers ignore the attempt
+        return ""
+
+    async def _update(self, origin: str, batch: Sequence[_Change]) -> None:
+        """One message is one transaction, so no client sees a set between its deletion and its addition."""
+        rrsets = [rrset for change in batch for rrset in (change.deletion, change.addition)]
+        if rcode := await self._send(origin, compose(origin, SOA, _UPDATE, authority=rrsets)):
+            raise Refused(f"DNS server {self._client.server} refused to update {_summary(batch)}: {rcode}")
+        # Servers answer NOERROR while ignoring a record that conflicts with a CNAME (RFC 2136 section 3.4.2.2).
+        # An update of nothing but prerequisites shows whether all are there.
+        added = [change for change in {change.key: change for change in batch}.values() if change.addition.rdatas]
+        if added and (rcode := await self._send(origin, compose(origin, SOA, _UPDATE, [c.deletion for c in added]))):
+            cause = "a CNAME cannot share its name with other records" if rcode == "NXRRSET" else rcode
+            raise Refused(f"DNS server {self._client.server} did not keep all of {_summary(added)}: {cause}")
+
+    async def _send(self, origin: str, update: bytes) -> str:
+        """The rcode of a refusal, or nothing."""
+        with self._naming(f"cannot update the zone {origin}"):
+            rcode = (await self._client.ask(update)).rcode()
+            if rcode in (dns.rcode.NOTAUTH, dns.rcode.NOTIMP):  # about the key or the zone, not about a record
+                raise ExchangeError(f"it takes no updates from us ({dns.rcode.to_text(rcode)})")
+        return dns.rcode.to_text(rcode) if rcode else ""
+
+    @contextlib.contextmanager
+    def _naming(self, failure: str) -> Iterator[None]:
+        try:
+            yield
+        except ExchangeError as error:
+            raise BackendError(f"DNS server {self._client.server}: {failure}: {error}") from None
+
+
+async def _paced(items: Iterable[_T]) -> AsyncIterator[_T]:
+    """Lets the event loop turn now and then."""
+    for done, item in enumerate(items, 1):
+        yield item
+        if done % _BATCH == 0:
+            await asyncio.sleep(0)
+
+
+def _as_listed(record: Record) -> Record:
+    targets = sorted(rdata.decode(record.type, each) for each in rdata.encode(record.type, record.targets))
+    return replace(record, name=fold(record.name), targets=tuple(targets), properties=())
+
+
+def _excess(record: Record) -> str:
+    if sum(_RECORD_OVERHEAD + len(each) for each in rdata.encode(record.type, record.targets)) > _ROOM:
+        return f"its {len(record.targets)} targets do not fit in one DNS message"
+    return ""
+
+
+def _change(key: Key, old: Record | None, new: Record | None) -> _Change:
+    type = rdata.TYPE_CODES[key.type]
+    ttl = (new.ttl if new else 0) or (old.ttl if old else DEFAULT_TTL)
+    addition = RRset(key.name, type, ttl, rdata.encode(key.type, new.targets if new else ()))
+    return _Change(key, RRset(key.name, type, 0, [b""], dns.rdataclass.ANY), addition)
+
+
+def _batches(changes: Iterable[_Change]) -> Iterator[list[_Change]]:
+    batch: list[_Change] = []
+    size = 0
+    for change in changes:
+        if batch and size + change.size > _ROOM - (0 if change.key.type == "TXT" else _SPARE):
+            yield batch
+            batch, size = [], 0
+        batch.append(change)
+        size += change.size
+    if batch:
+        yield batch
+
+
+def _summary(changes: Sequence[_Change]) -> str:
+    return str(changes[0].key) + (f" and {len(changes) - 1} more" if len(changes) > 1 else "")

@@ -1,0 +1,132 @@
+"""Our copy of a zone that another server holds, kept up to date by transfers."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import NamedTuple
+
+import dns.rcode
+import dns.rrset
+from dns.rdatatype import AXFR, IXFR, SOA
+
+from dnssource.model.record import Record
+from dnssource.nameserver import rdata
+from dnssource.nameserver.client import Client, ExchangeError, Replies, compose, soa_serial
+from dnssource.nameserver.message import IN, RRset
+
+_TYPE_NAMES = {code: name for name, code in rdata.TYPE_CODES.items()}
+_BATCH = 1000  # record sets built in one turn of the event loop
+
+_Key = tuple[str, str]  # name and type
+
+
+class _Copy(NamedTuple):
+    soa: dns.rrset.RRset
+    records: dict[_Key, Record]
+
+
+class Mirror:
+    """Holds the types that external-dns knows, which leaves out SOA and DNSSEC records."""
+
+    def __init__(self, client: Client, origin: str) -> None:
+        self._client = client
+        self._origin = origin
+        self._copy: _Copy | None = None
+        self._refreshing: asyncio.Task[_Copy] | None = None
+
+    async def records(self) -> dict[_Key, Record]:
+        """The zone as it is now: the same object for as long as nothing changes."""
+        # A transfer outlives a caller that gives up, or a zone too big for the caller's time limit is never read.
+        while self._refreshing and not self._refreshing.done():
+            await asyncio.wait([self._refreshing])
+        self._refreshing = asyncio.create_task(self._refresh())
+        self._refreshing.add_done_callback(lambda task: task.cancelled() or task.exception())  # may have no caller left
+        return (await asyncio.shield(self._refreshing)).records
+
+    async def close(self) -> None:
+        if self._refreshing:
+            self._refreshing.cancel()
+            await asyncio.wait([self._refreshing])
+
+    async def _refresh(self) -> _Copy:
+        if self._copy:
+            reply = await self._client.ask(compose(self._origin, SOA))
+            if soa_serial(reply, self._origin) == self._copy.soa[0].serial:
+                return self._copy
+            # Each of our own writes moves the serial, and the next push should not wait for the whole zone.
+            try:
+                self._copy = await self._transfer(self._copy)
+                return self._copy
+            except ExchangeError:
+                pass  # not every server offers IXFR. Any other trouble will show again.
+        self._copy = await self._transfer(None)
+        return self._copy
+
+    async def _transfer(self, old: _Copy | None) -> _Copy:
+        """AXFR, or with an old copy IXFR (RFC 1995), which a server may answer with the whole zone too."""
+        held = [RRset(self._origin, SOA, 0, [old.soa[0].to_digestable()])] if old else []
+        request = compose(self._origin, IXFR if old else AXFR, authority=held)
+        async with self._client.send(request) as replies, aclosing(_each_record(replies)) as stream:
+            soa = await anext(stream)
+            if soa.rdtype != SOA or soa.name.to_digestable() != rdata.encode_name(self._origin):
+                raise ExchangeError("its transfer does not start with the zone's SOA")
+            if old and not 0 < (soa[0].serial - old.soa[0].serial) % 2**32 < 2**31:
+                raise ExchangeError("its serial went back")  # and no more will come
+            record = await anext(stream)
+            if old and record.rdtype == SOA and record[0].serial == old.soa[0].serial:
+                draft, adding = _Draft(old.records), False
+                record = await anext(stream)
+            else:
+                draft, adding = _Draft({}), True
+            # Each step of an IXFR is: the old SOA, deletions, the new SOA, additions.
+            while not (adding and record.rdtype == SOA and record[0].serial == soa[0].serial):
+                if record.rdtype == SOA:
+                    adding = not adding
+                else:
+                    draft.change(record, adding)
+                record = await anext(stream)
+            replies.check_signed()
+        return _Copy(soa, await draft.finish())
+
+
+async def _each_record(replies: Replies) -> AsyncGenerator[dns.rrset.RRset, None]:
+    while True:
+        reply = await replies.next()
+        if reply.rcode() or not reply.answer:
+            raise ExchangeError(f"it answers a zone transfer with {dns.rcode.to_text(reply.rcode())} and no records")
+        for record in reply.answer:
+            yield record
+
+
+class _Draft:
+    """Changes on top of a copy, which stays as it is in case the transfer breaks off."""
+
+    def __init__(self, base: dict[_Key, Record]) -> None:
+        self._base = base
+        self._changed: dict[_Key, dict[str, int]] = {}  # each target with its TTL
+
+    def change(self, record: dns.rrset.RRset, adding: bool) -> None:
+        type = _TYPE_NAMES.get(record.rdtype)
+        if type is None or record.rdclass != IN or not record:
+            return
+        key = record.name.to_text(omit_final_dot=True).lower(), type
+        if key not in self._changed:
+            old = self._base.get(key)
+            self._changed[key] = dict.fromkeys(old.targets, old.ttl) if old else {}
+        target = rdata.decode(type, record[0].to_digestable())
+        if adding:
+            self._changed[key][target] = record.ttl
+        elif self._changed[key].pop(target, None) is None:
+            raise ExchangeError("its changes do not fit our copy")
+
+    async def finish(self) -> dict[_Key, Record]:
+        records = self._base.copy()
+        for done, (key, ttls) in enumerate(self._changed.items(), 1):
+            if ttls:
+                # The last one added sets the TTL of all.
+                records[key] = Record(*key, tuple(sorted(ttls)), next(reversed(ttls.values())))
+            else:
+                records.pop(key, None)
+            if done % _BATCH == 0:
+                await asyncio.sleep(0)
+        return records
