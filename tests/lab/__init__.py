@@ -8,6 +8,7 @@
 
     Module        Offers                                      Fixtures (tests/conftest.py)
     objects       node, node_port, pod and other manifests
+    heavy         the same at a real cluster's weight
     kube          Kube: etcd, API server, slice controller    kube (shared, emptied), own_kube (to break)
     api           what a Kube is asked: create, cordon...
     proxy         Proxy: a network that fails

@@ -37,11 +37,14 @@ class _Server(Process):
 class Kube(Api):
     """`flags` go to the API server and beat the lab's. With `data`, etcd keeps its files there."""
 
-    def __init__(self, *flags: str, data: Path | None = None, controller: bool = True) -> None:
+    def __init__(
+        self, *flags: str, data: Path | None = None, controller: bool = True, start_timeout: float = START_TIMEOUT
+    ) -> None:
         self.port = free_port()
         self.tokens = {user: secrets.token_hex(16) for user in USERS}
         self._folder = folder = scratch("kube")
         super().__init__(f"https://{HOST}:{self.port}", folder / "apiserver.crt", self.tokens["admin"])
+        self._start_timeout = start_timeout
         self._audit_start = 0
         (folder / "audit-policy.json").write_text(json.dumps(AUDIT_POLICY))
         (folder / "tokens.csv").write_text(
@@ -116,10 +119,10 @@ class Kube(Api):
         self.etcd.kill()
         shutil.rmtree(self._folder / "etcd", ignore_errors=True)
 
-    def start(self, timeout: float = START_TIMEOUT) -> None:
+    def start(self) -> None:
         if not self.etcd.running:
             self.etcd.start()
-        self.apiserver.start(wait=False).wait_until_ready(timeout)
+        self.apiserver.start(wait=False).wait_until_ready(self._start_timeout)
         if self.controller:
             self.controller.start()
 
