@@ -1,10 +1,10 @@
 """From a Kubernetes object's JSON to our values, for both feeds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from sys import intern
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -20,6 +20,8 @@ _EMPTY: dict[str, str] = {}
 _HEADER = msgspec.json.Decoder(schema.Header)
 # kubectl reads YAML 1.1, which has all these spellings.
 _FLAGS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
+
+_Typed = TypeVar("_Typed", schema.NodeAddress, schema.NodeCondition)
 
 
 class Kind(NamedTuple):
@@ -64,15 +66,14 @@ def _ref(kind: Kind, identity: schema.Identity) -> Ref:
 
 def _node(ref: Ref, node: schema.Node, faults: list[str]) -> Node:
     spec, status = node.spec or schema.NodeSpec(), node.status or schema.NodeStatus()
-    addresses = [address for address in status.addresses or () if address]
-    ready = next((each for each in status.conditions or () if each and each.type == "Ready"), schema.NodeCondition())
+    ready = next(_of_type("ready", status.conditions), schema.NodeCondition())
     return Node(
         name=ref.name,
         uid=node.metadata.uid or "",
         labels=_labels(node.metadata.labels),
         annotations=_annotations(node.metadata.annotations),
-        external=_addresses((each.address for each in addresses if each.type == "ExternalIP"), faults),
-        internal=_addresses((each.address for each in addresses if each.type == "InternalIP"), faults),
+        external=_addresses((each.address for each in _of_type("externalip", status.addresses)), faults),
+        internal=_addresses((each.address for each in _of_type("internalip", status.addresses)), faults),
         taints=tuple(
             Taint(intern(taint.key), taint.value or "", intern(taint.effect or ""))
             for taint in spec.taints or ()
@@ -83,6 +84,11 @@ def _node(ref: Ref, node: schema.Node, faults: list[str]) -> Node:
         ready=_condition(ready.status),
         ready_since=_time(ready.last_transition_time, faults),
     )
+
+
+def _of_type(wanted: str, entries: list[_Typed | None] | None) -> Iterator[_Typed]:
+    """In any case: a hand-written `externalIP` that was overlooked would publish the private address."""
+    return (entry for entry in entries or () if entry and entry.type and entry.type.lower() == wanted)
 
 
 def _service(ref: Ref, service: schema.Service, faults: list[str]) -> Service:

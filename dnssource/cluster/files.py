@@ -1,7 +1,9 @@
 """Finding manifests on disk, and the objects in one."""
 
 import os
+import re
 import stat
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,11 +11,12 @@ import msgspec
 
 from dnssource.cluster.decode import NODE, POD, SERVICE, SLICE, Decoded, decode
 from dnssource.model.documents import MAX_BYTES, load_documents
-from dnssource.model.errors import Failure, UsageError
+from dnssource.model.errors import Failure, UsageError, quote
 from dnssource.model.objects import Ref
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_KINDS = {kind.name: kind for kind in (NODE, SERVICE, SLICE, POD)}
+_KINDS = {kind.name.lower(): kind for kind in (NODE, SERVICE, SLICE, POD)}
+_MAX_KIND = 63  # as Kubernetes has it
 
 Stamp = tuple[int, ...]  # differs once a file has changed
 
@@ -72,14 +75,27 @@ def read(path: str) -> Manifest:
         for name, api_version, item in _flatten(documents, "", ""):
             kubernetes = kubernetes or bool(name)
             ends_whole = bool(name)
-            kind = _KINDS.get(name)
-            if kind and (not api_version or api_version.rpartition("/")[0] == kind.group):
-                decoded = decode(kind, msgspec.json.encode(item))
+            if decoded := _decode(name, api_version, item):
                 objects[decoded.ref] = decoded
                 ends_whole = bool(decoded.ref.name)
     except (ValueError, RecursionError) as error:
         raise Failure(f"{label(path)}: {error}") from None
     return Manifest(objects, kubernetes, ends_whole)
+
+
+def _decode(name: str, api_version: str, item: object) -> Decoded | None:
+    """None for what is not ours. A slip in the kind or group is a fault, or the object would vanish unremarked."""
+    kind = _KINDS.get(re.sub(r"s?\W*$", "", unicodedata.normalize("NFKC", name[:_MAX_KIND]).strip().lower()))
+    group = api_version.rpartition("/")[0]
+    if not kind or (group != kind.group and "." in group):  # every custom group has a dot
+        return None
+    decoded = decode(kind, msgspec.json.encode(item))
+    if name == kind.name and (group == kind.group or not api_version):
+        return decoded
+    expected = f"kind {kind.name} and apiVersion {kind.group}{kind.group and '/'}v1"
+    return Decoded(
+        decoded.ref, "", None, (f"cannot be read: expected {expected}, not {quote(f'{name} {api_version}')}",)
+    )
 
 
 def _flatten(values: Iterable[Any], kind: str, api_version: str) -> Iterator[tuple[str, str, object]]:

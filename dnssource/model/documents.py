@@ -4,9 +4,11 @@ Scalars stay the text that was typed, except null (and JSON's true and false), s
 mangled. Values are built straight from libyaml's events: its own composer recurses in C and knows no limits.
 """
 
+import io
 import json
 import re
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -20,6 +22,7 @@ MAX_ALIASED = 16 * 2**20  # characters that aliases may stand for: a 3 KiB templ
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*+\{\s*+"')
 _SPACE = re.compile(r"\s*+")
+_INVISIBLE = re.compile(rb"^ *+(\t)|\xc2\xa0")
 _NO_KEY, _MERGE = object(), object()
 _Parser = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 
@@ -36,16 +39,21 @@ def load_documents(data: bytes, origin: str) -> list[object]:
     try:
         return _Builder().build(_Parser(data))
     except yaml.MarkedYAMLError as error:
-        raise Failure(f"{origin}, {_describe(error)}") from None
+        raise Failure(f"{origin}, {_describe(error, data)}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise Failure(f"{origin}, line {line}: not UTF-8 text ({error.reason})") from None
 
 
-def _describe(error: yaml.MarkedYAMLError) -> str:
+def _describe(error: yaml.MarkedYAMLError, data: bytes) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-    return f"line {line}: {error.problem}{context}"
+    began = error.context_mark.line + 1 if error.context_mark else line
+    text = f"line {line}: {error.problem}" + (f" ({error.context} from line {began})" if began != line else "")
+    # libyaml does not name what nobody can see. It may notice only on the next line.
+    for number, content in enumerate(islice(io.BytesIO(data), max(line - 2, 0), line), max(line - 1, 1)):
+        if invisible := _INVISIBLE.search(content):
+            return f"{text}; line {number} has a {'tab' if invisible[1] else 'no-break space'} in place of a space"
+    return text
 
 
 def _load_json(text: str) -> list[object]:
@@ -95,6 +103,8 @@ class _Collection:
                 return _MERGE
         if not isinstance(key, str):
             raise _refusal(event, "a key must be text; a value that starts with '{{' needs quotes")
+        if "\N{NO-BREAK SPACE}" in key:  # pasted from a web page, where it was indentation
+            raise _refusal(event, f"{quote(key)} is not a key")
         if key in self.value:
             raise _refusal(event, f"the key {quote(key)} appears twice; is a '---' missing?")
         return key

@@ -1,0 +1,140 @@
+"""The feed that follows an API server."""
+
+import asyncio
+import resource
+from collections.abc import Coroutine, Iterator, Sequence, Set
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from dnssource.cluster.client import Client
+from dnssource.cluster.credentials import Credentials
+from dnssource.cluster.decode import NODE, POD, SERVICE, SERVICE_NAME_LABEL, SLICE
+from dnssource.cluster.events import EventWriter
+from dnssource.cluster.outages import Outages
+from dnssource.cluster.scope import Scope
+from dnssource.cluster.store import Changes
+from dnssource.cluster.watch import Watch
+from dnssource.model.feed import Notice, Sink, WatchStatus
+from dnssource.model.objects import SERVICE_TYPES, Object, Pod, PodQuery
+
+_POD_LISTS = 16  # at one time: enough to hide a network's delay, too few to be throttled
+_OPEN_FILES = 65536  # each watch is a socket, and the usual soft limit is 1,024
+
+
+class LiveFeed:
+    _client: Client  # these three exist once `run` has begun
+    _sink: Sink
+    _failure: asyncio.Future[None]
+
+    def __init__(self, kubeconfig: str | None, context: str | None, scope: Scope, *, once: bool) -> None:
+        self._credentials = Credentials(kubeconfig, context)
+        self._once = once
+        self._outages = Outages()
+        self._events = EventWriter()
+        self._watches = list(self._plan(scope))
+        self._listed = self._running = False
+        self._wanted: Set[PodQuery] = frozenset()
+        self._pods: dict[PodQuery, tuple[Watch[Pod], asyncio.Task[None]]] = {}
+        self._pod_turns = asyncio.Semaphore(_POD_LISTS)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def _plan(self, scope: Scope) -> Iterator[Watch[Object]]:
+        yield Watch(NODE, "", self._objects_changed)
+        if not scope.services:
+            return
+        types = set(scope.service_types or SERVICE_TYPES)
+        # Field selectors have no "in", so the other types are ruled out.
+        fields = ",".join(f"spec.type!={other}" for other in SERVICE_TYPES if other not in types)
+        for namespace in dict.fromkeys(scope.namespaces or [""]):
+            yield Watch(SERVICE, namespace, self._objects_changed, labels=str(scope.label_filter), fields=fields)
+            if types != {"ExternalName"}:
+                # Not by the label filter: mirrored and hand-made slices lack their Service's labels.
+                yield Watch(SLICE, namespace, self._objects_changed, labels=SERVICE_NAME_LABEL)
+
+    async def run(self, sink: Sink) -> None:
+        await self._credentials.current()
+        _allow_open_files()
+        self._sink, self._client = sink, Client(self._credentials)
+        self._failure = asyncio.get_running_loop().create_future()
+        self._running = True
+        try:
+            for watch in self._watches:
+                self._start(watch)
+            if not self._once:
+                self._spawn(self._events.run(self._client))
+            self.want_pods(self._wanted)
+            await self._failure
+        finally:
+            self._running = False
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._client.close()
+
+    def want_pods(self, queries: Set[PodQuery]) -> None:
+        self._wanted = frozenset(queries)
+        if not self._running:
+            return
+        for query in self._pods.keys() - queries:
+            self._pods.pop(query)[1].cancel()
+        for query in queries - self._pods.keys():
+            if labels := str(query.selector):  # an empty selector would ask for all Pods
+                notify = partial(self._pods_changed, query)
+                watch = Watch[Pod](POD, query.namespace, notify, labels=labels, turns=self._pod_turns)
+                self._pods[query] = watch, self._start(watch)
+
+    def watches(self) -> list[WatchStatus]:
+        every: list[Watch[Any]] = [*self._watches, *(watch for watch, _ in self._pods.values())]
+        groups = ([watch for watch in every if watch.kind is kind] for kind in (NODE, SERVICE, SLICE, POD))
+        return [_status(group) for group in groups if group]
+
+    def announce(self, notice: Notice) -> None:
+        if not self._once:
+            self._events.add(notice)
+
+    def _objects_changed(self, changes: Changes[Object]) -> None:
+        if any(changes):
+            self._sink.update(*changes)
+        if not self._listed and all(watch.listed for watch in self._watches):
+            self._listed = True
+            self._sink.listed()
+
+    def _pods_changed(self, query: PodQuery, _: Changes[Pod]) -> None:
+        watch, task = self._pods.get(query, (None, None))
+        if watch and task is asyncio.current_task():  # else the sink has withdrawn the query in this very step
+            pods = None if watch.error else {pod.name: pod for pod in watch.store.objects.values()}
+            self._sink.set_pods(query, pods)
+
+    def _start(self, watch: Watch[Any]) -> asyncio.Task[None]:
+        return self._spawn(watch.list(self._client) if self._once else watch.follow(self._client, self._outages))
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not self._failure.done():
+            self._failure.set_exception(error)
+
+
+def _status(watches: Sequence[Watch[Any]]) -> WatchStatus:
+    """Several watches of one resource are as good as the worst of them."""
+    return WatchStatus(
+        resource=watches[0].kind.resource,
+        listed=all(watch.listed for watch in watches),
+        objects=sum(len(watch.store.objects) for watch in watches),
+        last_contact=min((watch.last_contact for watch in watches if watch.last_contact), default=0),
+        error=next((watch.error for watch in watches if watch.error), ""),
+    )
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a lower limit than it tells
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,184 @@
+"""One list and watch: a paged list, then its changes, again and again."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable, Iterable
+from contextlib import aclosing, nullcontext
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+
+from dnssource.cluster.client import ApiError, Client, Target, refusal
+from dnssource.cluster.decode import POD, Decoded, Kind, decode
+from dnssource.cluster.outages import Outages
+from dnssource.cluster.store import Changes, Store, T
+from dnssource.model.objects import Ref
+
+log = logging.getLogger(__name__)
+
+_PAGE = 250  # nodes weigh 10 to 20 KiB each, and a page is in memory twice while it is read
+_BATCH = 50  # objects decoded before DNS queries get a turn: a few milliseconds
+# Nothing but its end shows that a quiet watch is alive. Under 60 s, which many balancers allow an idle connection.
+_WATCH_SECONDS = (40, 55)
+_GRACE_SECONDS = 10  # past that end, before the connection counts as silent
+_STEADY_SECONDS = 5  # a watch that ends sooner is not begun again without a pause
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 4  # low, as DNS is stale for as long as we wait
+_RETRIES_PER_SECOND = 100  # of all watches together, so that a server that is coming up is not knocked down
+_RESUMABLE = (401, 403, 429)  # these say nothing against the version that we have reached
+
+
+class _Position(msgspec.Struct, rename="camel"):
+    resource_version: str
+    next_page: str | None = msgspec.field(name="continue", default=None)
+
+
+class _Page(msgspec.Struct):
+    """Both fields are required, so that a stray `{}` is never taken for an empty cluster."""
+
+    metadata: _Position
+    items: list[msgspec.Raw] | None
+
+
+class _Bookmark(msgspec.Struct):
+    metadata: _Position
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
+    object: msgspec.Raw
+
+
+_Reply = TypeVar("_Reply", _Page, _Bookmark, _Event)
+
+
+class Watch(Generic[T]):
+    """`notify` is called after a list, after a change, and when `error` comes or goes."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        namespace: str,
+        notify: Callable[[Changes[T]], None],
+        *,
+        labels: str = "",
+        fields: str = "",
+        turns: asyncio.Semaphore | None = None,
+    ) -> None:
+        self.kind = kind
+        self.store = Store[T]()
+        self.listed = False
+        self.last_contact = 0.0
+        self.error = ""
+        self._target = Target(kind.group, kind.resource, namespace)
+        self._notify = notify
+        self._selectors = {key: text for key, text in [("labelSelector", labels), ("fieldSelector", fields)] if text}
+        self._turns = turns or nullcontext()
+        self._version = ""  # empty while a list is due
+
+    async def follow(self, client: Client, outages: Outages) -> None:
+        """For ever."""
+        pause = _FIRST_PAUSE
+        try:
+            while True:
+                began, at_least = time.monotonic(), 0.0
+                try:
+                    if not self._version:
+                        await self.list(client)
+                        began = time.monotonic()
+                    await self._watch(client, outages)
+                except ApiError as error:
+                    self._fail(error, outages)
+                    at_least = error.retry_after
+                if time.monotonic() - began >= _STEADY_SECONDS:
+                    pause = _FIRST_PAUSE
+                    if not self.error:
+                        continue
+                spread = pause + (outages.size / _RETRIES_PER_SECOND if self.error else 0)
+                await asyncio.sleep(at_least + random.uniform(pause / 2, spread))
+                pause = min(pause * 2, _LONGEST_PAUSE)
+        finally:
+            outages.forget(self)
+
+    async def list(self, client: Client) -> None:
+        async with self._turns:
+            try:
+                listed, self._version = await self._pages(client)
+            except ApiError as error:
+                if error.status != 400 or not self._selectors.pop("fieldSelector", None):
+                    raise
+                log.info("this API server cannot select %s by field, so all are read", self.kind.resource)
+                listed, self._version = await self._pages(client)
+        self.listed = True
+        self._notify(self.store.replace(listed))
+
+    async def _pages(self, client: Client) -> tuple[dict[Ref, Decoded], str]:
+        # Version 0 comes from the server's cache. Otherwise each query would read its whole namespace from etcd.
+        start = {"resourceVersion": "0"} if self.kind is POD else {}
+        listed = {}
+        while True:
+            query = self._selectors | {"limit": str(_PAGE)} | start
+            page = _parse(await client.call("list", self._target, query), _Page)
+            self.last_contact = time.time()
+            for count, data in enumerate(page.items or (), 1):
+                item = decode(self.kind, data)
+                listed[item.ref] = self.store.share(item)
+                if count % _BATCH == 0:
+                    await asyncio.sleep(0)
+            if not page.metadata.next_page:
+                return listed, page.metadata.resource_version
+            start = {"continue": page.metadata.next_page}
+
+    async def _watch(self, client: Client, outages: Outages) -> None:
+        seconds = random.randint(*_WATCH_SECONDS)
+        query = self._selectors | {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        async with aclosing(client.lines(self._target, query, seconds + _GRACE_SECONDS)) as batches:
+            async for lines in batches:
+                self.last_contact = time.time()
+                if self.error:
+                    outages.recovered(self)
+                    self._set_error("")
+                self._apply(lines)
+                del lines  # or each of a thousand idle watches keeps its last events
+
+    def _apply(self, lines: Iterable[bytes]) -> None:
+        for line in filter(bytes.strip, lines):
+            event = _parse(line, _Event)
+            if event.type == "ERROR":
+                raise refusal("watch", self._target, event.object)
+            if event.type == "BOOKMARK":
+                self._version = _parse(event.object, _Bookmark).metadata.resource_version
+                continue
+            item = decode(self.kind, event.object)
+            self._version = item.version or self._version
+            changes = self.store.remove(item.ref) if event.type == "DELETED" else self.store.put(item)
+            if any(changes):
+                self._notify(changes)
+
+    def _fail(self, error: ApiError, outages: Outages) -> None:
+        # A server that was away may be back with older data. It accepts our version, and then tells us nothing.
+        if error.status not in _RESUMABLE:
+            self._version = ""
+        if error.status == 410 and self.listed:
+            log.debug("the version of %s has expired; listing again", self.kind.resource)
+        else:
+            outages.failed(self, error)
+            self._set_error(str(error))
+
+    def _set_error(self, error: str) -> None:
+        was, self.error = self.error, error
+        if bool(was) != bool(error):
+            self._notify(Changes([], []))
+
+
+def _parse(data: bytes | msgspec.Raw, shape: type[_Reply]) -> _Reply:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (ValueError, RecursionError) as error:
+        raise ApiError("the API server's reply is not what Kubernetes sends", f": {error}") from None
