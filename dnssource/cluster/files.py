@@ -25,6 +25,8 @@ class Manifest(NamedTuple):
     objects: dict[Ref, Decoded]
     kubernetes: bool  # it holds a Kubernetes object, of whatever kind
     ends_whole: bool  # its last document has a kind and a name, which one that is being written may not
+    ends_line: bool
+    size: int
 
 
 def scan(path: str) -> dict[str, Stamp]:
@@ -80,7 +82,7 @@ def read(path: str) -> Manifest:
                 ends_whole = bool(decoded.ref.name)
     except (ValueError, RecursionError) as error:
         raise Failure(f"{label(path)}: {error}") from None
-    return Manifest(objects, kubernetes, ends_whole)
+    return Manifest(objects, kubernetes, ends_whole, data.endswith(b"\n"), len(data))
 
 
 def _decode(name: str, api_version: str, item: object) -> Decoded | None:
