@@ -20,7 +20,7 @@ _ALGORITHMS = {
     "hmac-sha512": dns.tsig.HMAC_SHA512,
 }
 # Base64 can hold `//`, so strings and words are taken whole before a comment can start in them.
-_TOKEN = re.compile(r'\s+|(?:#|//)[^\n]*|/\*.*?\*/|("[^"]*"|[{};]|(?!/\*)[^\s{};"#]+)|(.)', re.DOTALL)
+_TOKEN = re.compile(r'\s+|(?:#|//)[^\n]*|/\*.*?\*/|("[^"]*"|[{};]|(?:(?!/\*)[^\s{};"#])+)|(.)', re.DOTALL)
 _FORM = 'expected key "NAME" { algorithm ALGORITHM; secret "BASE64"; };'
 
 
