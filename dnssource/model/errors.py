@@ -1,12 +1,15 @@
 """Failures whose message is meant for people: one line that names the cause."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 from msgspec import Struct
 
 _QUOTE_LIMIT = 80
 
 
 class Failure(Exception):
-    """The work could not be done."""
+    """The work could not be done. Each argument is one line."""
 
     exit_status = 1
 
@@ -28,3 +31,12 @@ class Problem(Struct, frozen=True, order=True):
 def quote(text: str) -> str:
     """Users' text as it goes into a message: escaped and short."""
     return repr(text[:_QUOTE_LIMIT]) + ("..." if len(text) > _QUOTE_LIMIT else "")
+
+
+def printable(text: str) -> str:
+    """Escapes whatever could break a line or steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    return f"; did you mean {get_close_matches(word[:_QUOTE_LIMIT], list(known), n=1, cutoff=0)[0]}?"

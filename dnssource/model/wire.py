@@ -1,5 +1,6 @@
-"""Reads the webhook protocol's JSON, in which Go writes null for anything empty."""
+"""The webhook protocol's JSON, in which Go writes null for anything empty."""
 
+from collections.abc import Iterable
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -62,6 +63,11 @@ def decode_domain_filter(body: bytes) -> DomainFilter:
     sent: _Filter = _decode(body, msgspec.json.Decoder(_Filter | None)) or _Filter()
     include, exclude = (tuple(fold(name) for name in names or () if name) for names in (sent.include, sent.exclude))
     return DomainFilter(include, exclude, sent.regexInclude or "", sent.regexExclude or "")
+
+
+def encode_lines(records: Iterable[Record]) -> bytes:
+    """A JSON list with one record a line, for people and for grep."""
+    return b"[\n" + b",\n".join(map(msgspec.json.encode, records)) + b"\n]\n"
 
 
 def _decode(body: bytes, decoder: msgspec.json.Decoder[_T]) -> _T:

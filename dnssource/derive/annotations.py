@@ -1,0 +1,123 @@
+"""Reads an object's annotations. A bad value is reported and costs only itself."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from dnssource.derive.rules import Floor, Rules, parse_cap, parse_ttl
+from dnssource.derive.share import Terms
+from dnssource.model.errors import Problem, quote
+from dnssource.model.names import parse_address, parse_name
+from dnssource.model.objects import Node, Pod, Service
+from dnssource.model.record import Property
+from dnssource.model.selector import Selector
+from dnssource.model.taint import TaintPattern
+
+MAX_LENGTH = 64 * 1024  # room for a few thousand names, and a bound on what parsing can cost
+_OURS = "dnssource/"
+_T = TypeVar("_T")
+
+
+class Targets(NamedTuple):
+    addresses: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+
+
+def parse_target(text: str) -> Targets:
+    if ":" in text or text.removesuffix(".").rpartition(".")[2].isdigit():
+        return Targets(addresses=(parse_address(text.removesuffix(".")),))
+    if "*" in text:
+        raise ValueError(f"{quote(text)} is a wildcard, which cannot be a target")
+    return Targets(names=(parse_name(text),))
+
+
+def split_list(text: str) -> list[str]:
+    return [item for part in text.split(",") if (item := part.strip())]
+
+
+class Annotations:
+    def __init__(self, source: Node | Service | Pod, rules: Rules) -> None:
+        self._values = source.annotations
+        self._rules = rules
+        self.resource = str(source.ref)
+        self.problems: list[Problem] = []
+
+    def has(self, name: str) -> bool:
+        return bool(self._values.get(self._key(name), "").strip())
+
+    def text(self, name: str) -> str:
+        return self._read(name, str, "")
+
+    def choice(self, name: str, *choices: str) -> str:
+        def parse(text: str) -> str:
+            if text not in choices:
+                raise ValueError(f"{quote(text)} is not {' or '.join(choices)}")
+            return text
+
+        return self._read(name, parse, "")
+
+    def names(self, name: str) -> list[str]:
+        return self._read_list(name, parse_name)
+
+    def targets(self) -> Targets | None:
+        """None where `target` is not set. If none of it is valid, the usual targets still stay hidden."""
+        if not self.has("target"):
+            return None
+        found = self._read_list("target", parse_target)
+        return Targets(tuple(a for t in found for a in t.addresses), tuple(n for t in found for n in t.names))
+
+    def tolerations(self) -> tuple[TaintPattern, ...]:
+        return tuple(self._read_list(_OURS + "tolerations", TaintPattern.parse))
+
+    def node_selector(self) -> Selector | None:
+        """The flag's and the annotation's together. None, which selects no node, if the annotation is bad."""
+        name = _OURS + "node-selector"
+        if not self.has(name):
+            return self._rules.addressing.node_selector
+        own = self._read(name, Selector.parse, None)
+        return own and self._rules.addressing.node_selector & own
+
+    def terms(self) -> Terms:
+        defaults = self._rules.withholding
+        return Terms(
+            self.resource,
+            floor=self._read(_OURS + "min-targets", Floor.parse, defaults.floor),
+            cap=self._read(_OURS + "max-targets", parse_cap, defaults.cap),
+            ttl=self._read("ttl", parse_ttl, self._rules.addressing.default_ttl),
+        )
+
+    def properties(self) -> tuple[Property, ...]:
+        found = {"alias": "true"} if self.text("alias") == "true" else {}
+        for prefix in self._rules.naming.annotation_prefixes:
+            for key, value in self._values.items():
+                if key.startswith(prefix + "webhook-"):
+                    found.setdefault("webhook/" + key.removeprefix(prefix + "webhook-"), value)
+        return tuple(Property(name, value) for name, value in sorted(found.items()))
+
+    def report(self, reason: str, message: str) -> None:
+        self.problems.append(Problem(self.resource, reason, message))
+
+    def _key(self, name: str) -> str:
+        for prefix in self._rules.naming.annotation_prefixes:
+            if prefix + name in self._values:
+                return prefix + name
+        return name if name.startswith(_OURS) else ""
+
+    def _read(self, name: str, parse: Callable[[str], _T], default: _T) -> _T:
+        key = self._key(name)
+        text = self._values.get(key, "").strip()
+        try:
+            if len(text) > MAX_LENGTH:
+                raise ValueError(f"longer than {MAX_LENGTH} characters")
+            return parse(text) if text else default
+        except ValueError as error:
+            self.report("BadAnnotation", f"{key}: {error}")
+            return default
+
+    def _read_list(self, name: str, parse: Callable[[str], _T]) -> list[_T]:
+        values = []
+        for item in split_list(self.text(name)):
+            try:
+                values.append(parse(item))
+            except ValueError as error:
+                self.report("BadAnnotation", f"{self._key(name)}: {error}")
+        return values

@@ -1,0 +1,204 @@
+"""Every name that we decide, kept up to date by recomputing only what a change touches."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Set
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dnssource.derive.arbiter import Arbiter, Change
+from dnssource.derive.inventory import Inventory, SelectionPart
+from dnssource.derive.marks import DELETED, Cause, View, causes_of, rejoins_at
+from dnssource.derive.node_source import derive_node
+from dnssource.derive.readers import Readers
+from dnssource.derive.rules import Rules
+from dnssource.derive.service_source import derive_service
+from dnssource.derive.share import Derivation, Offer, Share, Slot, Terms
+from dnssource.model.errors import Problem
+from dnssource.model.objects import EndpointSlice, Node, Object, Pod, PodQuery, Ref, Service
+from dnssource.model.record import Record
+
+_NOTHING = Derivation()
+_PLAIN = View()
+
+
+class MarkChange(NamedTuple):
+    node: str
+    before: tuple[Cause, ...]
+    after: tuple[Cause, ...]
+
+
+class Update(Struct, frozen=True):
+    """What one settling changed."""
+
+    changes: list[Change]
+    marks: list[MarkChange]
+    problems: list[Problem]  # only those that are new
+
+
+class Catalog:
+    """Takes changes in any order and decides nothing until `settle`.
+
+    `patience` is how many seconds a Service's names wait for a Pod that its slices already name.
+    """
+
+    def __init__(self, rules: Rules, deleted: Mapping[str, str], patience: float) -> None:
+        self.rules = rules
+        self.inventory = Inventory(rules, deleted)
+        self.names = Arbiter(self.inventory)
+        self.derivations: dict[Ref, Derivation] = {}
+        self.complete = False  # every wanted Pod query has been answered once; until then there are no names
+        self.now = 0.0  # as of the latest settling
+        self._patience = patience
+        self._readers: Readers[Ref] = Readers()
+        self._pod_queries: set[PodQuery] = set()
+        self._outdated: set[Ref] = set()
+        self._unjudged: set[str] = set()
+        self._timers: dict[Ref, float] = {}
+        self._patient_until: dict[Ref, float] = {}
+        self._problems: list[Problem] = []
+
+    @property
+    def wanted_pods(self) -> Set[PodQuery]:
+        return self._pod_queries
+
+    @property
+    def deadline(self) -> float | None:
+        """When to settle again, even if nothing changes."""
+        return min(self._timers.values(), default=None) if self.complete else None
+
+    def records(self) -> list[Record]:
+        derived = (decision for slot, decision in self.names.decisions.items() if slot.sender is None)
+        return sorted((record for decision in derived for record in decision.records), key=lambda record: record.key)
+
+    def update(self, changed: Iterable[Object], deleted: Iterable[Ref]) -> bool:
+        """Tells whether there is anything to settle."""
+        for ref in deleted:
+            self._set(ref, None)
+        for item in changed:
+            self._set(item.ref, item)
+        return bool(self._outdated)
+
+    def set_pods(self, query: PodQuery, pods: Mapping[str, Pod] | None) -> None:
+        if pods is None or query not in self._pod_queries:
+            self.inventory.pods.pop(query, None)
+        else:
+            self.inventory.pods[query] = pods
+        self._outdate([query])
+
+    def set_sent(self, slot: Slot, addresses: tuple[str, ...]) -> None:
+        """Puts addresses that external-dns sent under the same rule as our own; none removes them."""
+        terms = Terms(slot.sender or "", self.rules.withholding.floor, self.rules.withholding.cap)
+        share = Share(slot.name, terms, "external-dns", (Offer.of(_PLAIN, loose=addresses),), follows_pods=True)
+        self.names.set_shares(slot, terms.resource, (share,) if addresses else ())
+
+    def settle(self, now: float) -> Update:
+        self.now = now
+        for ref in [ref for ref, due in self._timers.items() if due <= now]:
+            del self._timers[ref]
+            self._outdated.add(ref)
+            if ref.kind == "node":
+                self._unjudged.add(ref.name)
+        while self._outdated:
+            self._derive(self._outdated.pop(), now)
+        self.complete = self.complete or self._pod_queries <= self.inventory.pods.keys()
+        if not self.complete:
+            return Update([], [], [])
+        marks = [change for node in sorted(self._unjudged) if (change := self._judge(node, now))]
+        self._unjudged.clear()
+        changes = self.names.settle()
+        for _, old, new in changes:
+            if new and new.merged.problems:
+                self._problems += (p for p in new.merged.problems if not old or p not in old.merged.problems)
+        self._forget()
+        problems, self._problems = sorted(self._problems), []
+        return Update(changes, marks, problems)
+
+    def _set(self, ref: Ref, item: Object | None) -> None:
+        if ref.kind == "endpointslice":
+            services = self.inventory.set_slice(ref, item if isinstance(item, EndpointSlice) else None)
+            known = filter(None, map(self.inventory.services.get, services))
+            self._outdated.update(service.ref for service in known if service.local or service.headless)
+        elif ref.kind == "node":
+            self._set_node(ref, item if isinstance(item, Node) else None)
+        elif self.inventory.services.get(ref) != item:
+            self.inventory.services.pop(ref, None)
+            if isinstance(item, Service):
+                self.inventory.services[ref] = item
+            self._outdated.add(ref)
+
+    def _set_node(self, ref: Ref, node: Node | None) -> None:
+        if self.inventory.nodes.get(ref.name) == node:
+            return
+        old = self.inventory.sites.get(ref.name)
+        self._outdate(self.inventory.set_node(ref.name, node))
+        new = self.inventory.sites.get(ref.name)
+        if (old and (old.zone, old.addresses)) != (new and (new.zone, new.addresses)):
+            self.names.moved([ref.name, *(address for site in (old, new) if site for address in site.addresses)])
+        self._outdated.add(ref)
+        self._unjudged.add(ref.name)
+
+    def _outdate(self, reads: Iterable[Hashable]) -> None:
+        for read in reads:
+            self._outdated.update(self._readers.of(read))
+
+    def _judge(self, name: str, now: float) -> MarkChange | None:
+        node = self.inventory.nodes.get(name)
+        self._timers.pop(Ref("node", "", name), None)
+        if node and (due := rejoins_at(node, self.rules.withholding)) > now:
+            self._timers[node.ref] = due
+        before = self.inventory.causes.pop(name, ())
+        after = causes_of(node, self.rules.withholding, now) if node else ()
+        if after:
+            self.inventory.causes[name] = after
+        if before != after:
+            self.names.remarked(name)
+        if not node:
+            return MarkChange(name, before, (DELETED,))
+        return MarkChange(name, before, after) if before != after else None
+
+    def _derive(self, ref: Ref, now: float) -> None:
+        old = self.derivations.pop(ref, _NOTHING)
+        new = _NOTHING
+        if ref.kind == "node" and (node := self.inventory.nodes.get(ref.name)):
+            new = self.derivations[ref] = derive_node(node, self.inventory)
+        elif service := self.inventory.services.get(ref):
+            new = self.derivations[ref] = derive_service(service, self.inventory)
+        if self._waits(ref, new, now):
+            new = self.derivations[ref] = replace(new, shares=old.shares, problems=old.problems)
+        self._problems += set(new.problems) - set(old.problems)
+        self._readers.move(ref, old.reads, new.reads)
+        if new.pods:
+            self._pod_queries.add(new.pods)
+        if old.pods and old.pods not in self._readers:
+            self._pod_queries.remove(old.pods)
+            self.inventory.pods.pop(old.pods, None)
+        before, after = _by_slot(old), _by_slot(new)
+        for slot in before.keys() | after.keys():
+            if before.get(slot) != after.get(slot):
+                self.names.set_shares(slot, str(ref), after.get(slot, ()))
+
+    def _waits(self, ref: Ref, derivation: Derivation, now: float) -> bool:
+        if not derivation.pods_behind:
+            self._patient_until.pop(ref, None)
+            return derivation.pods_unknown
+        # At the start there are no names to keep, and every watch has just listed.
+        due = self._patient_until.setdefault(ref, now + self._patience if self.complete else now)
+        if now < due:
+            self._timers[ref] = due
+        return now < due
+
+    def _forget(self) -> None:
+        deleted, selections = self.inventory.deleted, self.inventory.selections
+        for key in [key for key in deleted if not self.names.lists(key)]:
+            del deleted[key]
+        for selector in [s for s in selections if SelectionPart(s, pool=False) not in self._readers]:
+            del selections[selector]
+
+
+def _by_slot(derivation: Derivation) -> dict[Slot, tuple[Share, ...]]:
+    slots: dict[Slot, tuple[Share, ...]] = defaultdict(tuple)
+    for share in derivation.shares:
+        slots[Slot(share.name, share.terms.set_identifier)] += (share,)
+    return slots

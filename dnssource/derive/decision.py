@@ -1,0 +1,69 @@
+"""A name's records, together with all that led to them."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from dnssource.derive.cap import Pick, Ranking, exceeds, pick
+from dnssource.derive.floor import worst_tolerated
+from dnssource.derive.members import Standing
+from dnssource.derive.merge import Merged
+from dnssource.derive.share import Slot
+from dnssource.model.record import Record
+
+
+class Verdict(StrEnum):
+    PUBLISHED = "published"
+    FALLBACK = "fallback"  # marked, but the floor let it back in
+    WITHHELD = "withheld"
+    CAPPED = "capped"
+
+
+class Decision(Struct, frozen=True, gc=False):
+    merged: Merged
+    standing: Standing
+    tolerated: int
+    pick: Pick | None  # None where the cap is out of reach
+    records: tuple[Record, ...]
+
+    @property
+    def slot(self) -> Slot:
+        return self.merged.slot
+
+    @property
+    def floor(self) -> int:
+        return self.merged.floor(len(self.standing.roster))
+
+    @property
+    def falling_back(self) -> bool:
+        """A node's own name is meant to outlast a cordon, so it does not count."""
+        return bool(self.tolerated) and not self.merged.own
+
+    def verdict(self, member: str) -> Verdict:
+        marks = self.standing.marks.get(member, 0)
+        if marks > self.tolerated:
+            return Verdict.WITHHELD
+        if self.pick and member not in self.pick.nodes:
+            return Verdict.CAPPED
+        return Verdict.FALLBACK if marks else Verdict.PUBLISHED
+
+
+def decide(merged: Merged, standing: Standing, rankings: dict[Slot, Ranking], last: Decision | None) -> Decision:
+    tolerated = worst_tolerated(standing, merged.floor(len(standing.roster)))
+    picked = None
+    if not exceeds(standing.roster, merged.cap):
+        addresses = standing.admitted(tolerated)
+    elif last and last.pick and _same_question(last, merged, standing, tolerated) and last.pick.holds(standing):
+        # On a large pool, nearly every cordon is of a node that this name did not pick.
+        return Decision(merged, standing, tolerated, last.pick, last.records)
+    else:
+        if merged.slot not in rankings:
+            rankings[merged.slot] = Ranking(merged.slot.name)
+        picked = pick(standing, tolerated, merged.cap, rankings[merged.slot])
+        addresses = picked.addresses
+    records = tuple(merged.address_record(kind, targets) for kind, targets in addresses.items())
+    return Decision(merged, standing, tolerated, picked, records + merged.fixed)
+
+
+def _same_question(last: Decision, merged: Merged, standing: Standing, tolerated: int) -> bool:
+    return last.merged is merged and last.standing.roster is standing.roster and last.tolerated == tolerated

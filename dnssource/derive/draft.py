@@ -1,0 +1,100 @@
+"""What the Service and Node sources have in common: the filters, the names and the shares."""
+
+from collections.abc import Hashable, Iterable
+
+from msgspec.structs import replace
+
+from dnssource.derive.annotations import Annotations, Targets, split_list
+from dnssource.derive.inventory import Inventory
+from dnssource.derive.marks import View
+from dnssource.derive.share import Derivation, Offer, Share, Terms
+from dnssource.model.errors import quote
+from dnssource.model.names import parse_name
+from dnssource.model.objects import Node, PodQuery, Service
+from dnssource.model.template import Template
+
+_CONTROLLER = "dns-controller"  # external-dns's own name in the `controller` annotation
+
+
+class Draft:
+    """A Derivation in the making."""
+
+    def __init__(self, source: Node | Service, inventory: Inventory) -> None:
+        self._source = source
+        self.inventory = inventory
+        self.rules = inventory.rules
+        self.annotations = Annotations(source, self.rules)
+        self.reads: set[Hashable] = set()
+        self.note = ""
+        self.pods: PodQuery | None = None
+        self.pods_unknown = self.pods_behind = False
+        self._names: list[str] = []
+        self._shares: list[Share] = []
+
+    def exclusion(self) -> str:
+        """Why the object gets no name, if so."""
+        naming, kind = self.rules.naming, self._source.ref.kind
+        if kind not in naming.sources:
+            return f"--source does not include {kind}"
+        if not naming.label_filter.matches(self._source.labels):
+            return "it does not match --label-filter"
+        if not naming.annotation_filter.matches(self._source.annotations):
+            return "it does not match --annotation-filter"
+        if (controller := self.annotations.text("controller")) not in ("", _CONTROLLER):
+            return f"its controller annotation is {quote(controller)}, not {_CONTROLLER}"
+        return ""
+
+    def render(self, templates: Iterable[Template]) -> list[str]:
+        return self.valid(text for template in templates for text in split_list(template.render(self._source)))
+
+    def valid(self, texts: Iterable[str]) -> list[str]:
+        names = []
+        for text in texts:
+            try:
+                names.append(parse_name(text))
+            except ValueError as error:
+                self.annotations.report("BadName", str(error))
+        return names
+
+    def managed(self, names: Iterable[str]) -> list[str]:
+        kept = []
+        for name in dict.fromkeys(names):
+            self._names.append(name)
+            if self.rules.naming.domains.matches(name):
+                kept.append(name)
+            else:
+                self.note = f"{name} is outside --domain-filter or within --exclude-domains"
+        return kept
+
+    def loose(self, addresses: tuple[str, ...], view: View) -> tuple[Offer, ...]:
+        return (Offer.of(view, loose=self.rules.addressing.allowed(addresses)),)
+
+    def add_targets(self, names: list[str], terms: Terms, origin: str, targets: Targets, view: View) -> None:
+        offers = self.loose(targets.addresses, view)
+        for name in names:
+            self.add(Share(name, terms, origin, offers, targets.names, follows_pods=bool(view.local)))
+
+    def add(self, share: Share) -> None:
+        offers = tuple(offer for offer in share.offers if offer.types)
+        # As in external-dns, a target that is not an address lies in no net.
+        cnames, srv = ((), ()) if self.rules.addressing.nets else (share.cnames, share.srv)
+        if offers or cnames or srv:
+            self._shares.append(replace(share, offers=offers, cnames=cnames, srv=srv))
+        elif not self.note:
+            filtered = self.rules.addressing.nets or self.rules.addressing.excluded_nets
+            self.note = f"{share.name} has no target from {share.origin}" + (
+                " within the net filters" if filtered else ""
+            )
+
+    def finish(self, note: str = "") -> Derivation:
+        problems = tuple(dict.fromkeys(self.annotations.problems))
+        return Derivation(
+            tuple(self._shares),
+            problems,
+            tuple(self._names),
+            note or self.note,
+            tuple(self.reads),
+            self.pods,
+            self.pods_unknown,
+            self.pods_behind,
+        )

@@ -1,0 +1,90 @@
+"""The cluster as last heard of, indexed for deriving."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+from dnssource.derive.marks import Cause
+from dnssource.derive.rules import Rules
+from dnssource.derive.sites import Selection, Site
+from dnssource.model.objects import Endpoint, EndpointSlice, Node, Pod, PodQuery, Ref, Service
+from dnssource.model.selector import Selector
+
+
+class SelectionPart(NamedTuple):
+    """What a Service reads of a selection: its whole pool, or only whether it has a public node."""
+
+    selector: Selector
+    pool: bool
+
+
+class Inventory:
+    def __init__(self, rules: Rules, deleted: Mapping[str, str]) -> None:
+        self.rules = rules
+        self.nodes: dict[str, Node] = {}
+        self.sites: dict[str, Site] = {}
+        self.causes: dict[str, tuple[Cause, ...]] = {}  # marked nodes only
+        self.owners: dict[str, tuple[str, ...]] = {}  # nodes by address
+        self.deleted = dict(deleted)  # a deleted node's name, under each of its addresses and under that name
+        self.services: dict[Ref, Service] = {}
+        self.pods: dict[PodQuery, Mapping[str, Pod]] = {}
+        self.selections: dict[Selector, Selection] = {}
+        self._slices: dict[Ref, EndpointSlice] = {}
+        self._slices_of: dict[Ref, tuple[EndpointSlice, ...]] = {}
+
+    def set_node(self, name: str, node: Node | None) -> list[Hashable]:
+        """Returns the reads that this outdates."""
+        old = self.sites.pop(name, None)
+        new = Site.of(node, self.rules) if node else None
+        self.nodes.pop(name, None)
+        if node and new:
+            self.nodes[name], self.sites[name] = node, new
+        if old == new:
+            return []
+        self._index(name, old, new)
+        outdated: list[Hashable] = [name]
+        for selector, selection in self.selections.items():
+            had_public = selection.has_public
+            if selection.update(name, new):
+                outdated.append(SelectionPart(selector, pool=True))
+            if selection.has_public != had_public:
+                outdated.append(SelectionPart(selector, pool=False))
+        return outdated
+
+    def set_slice(self, ref: Ref, new: EndpointSlice | None) -> set[Ref]:
+        """Returns the Services whose endpoints changed."""
+        old = self._slices.get(ref)
+        if old == new:
+            return set()
+        services = {Ref("service", ref.namespace, either.service) for either in (old, new) if either}
+        for service in services:
+            kept = tuple(other for other in self._slices_of.pop(service, ()) if other is not old)
+            if slices := (*kept, new) if new and new.service == service.name else kept:
+                self._slices_of[service] = slices
+        if new:
+            self._slices[ref] = new
+        else:
+            del self._slices[ref]
+        return services
+
+    def endpoints(self, service: Service) -> Iterator[Endpoint]:
+        for endpoint_slice in self._slices_of.get(service.ref, ()):
+            yield from endpoint_slice.endpoints
+
+    def selection(self, selector: Selector) -> Selection:
+        if selector not in self.selections:
+            self.selections[selector] = Selection(selector, self.sites, self.rules.addressing)
+        return self.selections[selector]
+
+    def _index(self, name: str, old: Site | None, new: Site | None) -> None:
+        for address in old.addresses if old else ():
+            if others := tuple(other for other in self.owners.pop(address) if other != name):
+                self.owners[address] = others
+            elif not new:
+                self.deleted[address] = name
+        if not new:
+            self.deleted[name] = name
+            return
+        self.deleted.pop(name, None)
+        for address in new.addresses:
+            self.owners[address] = (*self.owners.get(address, ()), name)
+            self.deleted.pop(address, None)

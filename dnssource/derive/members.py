@@ -1,0 +1,130 @@
+"""Steps 1 and 2 of choosing a name's nodes: its members, and their marks.
+
+Neither depends on the name, so names with the same offers share the work.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from dnssource.derive.inventory import Inventory
+from dnssource.derive.marks import DELETED, Cause, View, severity
+from dnssource.derive.share import Offer
+from dnssource.model.names import address_type
+from dnssource.model.record import ADDRESS_TYPES
+
+Addresses = Mapping[str, tuple[str, ...]]  # sorted, by record type
+
+
+def by_type(addresses: Iterable[str]) -> Addresses:
+    ordered = sorted(addresses)
+    split = ([a for a in ordered if ":" not in a], [a for a in ordered if ":" in a])
+    return {kind: tuple(found) for kind, found in zip(ADDRESS_TYPES, split, strict=True) if found}
+
+
+class Member(Struct, frozen=True, gc=False):
+    node: str
+    zone: str
+    addresses: tuple[str, ...]
+    views: tuple[View, ...]
+    deleted: bool
+
+    def causes(self, node_causes: Mapping[str, tuple[Cause, ...]]) -> tuple[Cause, ...]:
+        own = (DELETED,) if self.deleted else node_causes.get(self.node, ())
+        if not own and not self.views[0].local:
+            return ()
+        return min((view.causes(self.node, own) for view in self.views), key=severity)
+
+
+class Roster:
+    __slots__ = ("addresses", "members", "shared", "strays")
+
+    def __init__(self, offers: Iterable[Offer], inventory: Inventory) -> None:
+        self.members: dict[str, Member] = {}
+        strays = set()
+        for offer in offers:
+            for node, addresses in offer.placed.items():
+                self._add(node, addresses, offer.view, inventory, deleted=node in inventory.deleted)
+            for address in offer.loose:
+                if address in inventory.owners:
+                    for node in inventory.owners[address]:
+                        self._add(node, (address,), offer.view, inventory, deleted=False)
+                elif address in inventory.deleted:
+                    self._add(inventory.deleted[address], (address,), offer.view, inventory, deleted=True)
+                else:
+                    strays.add(address)
+        self.strays = tuple(sorted(strays))  # on no node, so always published
+        listed = Counter(self.strays)
+        listed.update(address for member in self.members.values() for address in member.addresses)
+        self.addresses = by_type(listed)
+        self.shared = listed.total() > len(listed)
+
+    def __len__(self) -> int:
+        return len(self.members) + len(self.strays)
+
+    def addresses_of(self, keys: Iterable[str]) -> Addresses:
+        """With the strays."""
+        return by_type({*self.strays, *(address for key in keys for address in self.members[key].addresses)})
+
+    def addresses_without(self, withheld: set[str]) -> Addresses:
+        if self.shared:
+            return self.addresses_of(self.members.keys() - withheld)
+        # Taking a few out of a sorted list is far cheaper than sorting thousands again.
+        dropped = {address for key in withheld for address in self.members[key].addresses}
+        kept = dict(self.addresses)
+        for kind in {address_type(address) for address in dropped}:
+            kept[kind] = tuple([address for address in kept[kind] if address not in dropped])
+        return {kind: addresses for kind, addresses in kept.items() if addresses}
+
+    def _add(self, node: str, addresses: tuple[str, ...], view: View, inventory: Inventory, deleted: bool) -> None:
+        # A new node may have taken the name of a deleted one whose address is still listed.
+        key = f"{node} (deleted)" if deleted and node in inventory.sites else node
+        views: tuple[View, ...] = (view,)
+        if known := self.members.get(key):
+            addresses = known.addresses + addresses
+            views = known.views if view in known.views else (*known.views, view)
+        if len(addresses) > 1:
+            addresses = tuple(sorted(set(addresses)))
+        site = inventory.sites.get(key)
+        self.members[key] = Member(node, site.zone if site else "", addresses, views, deleted)
+
+
+class Standing:
+    """A roster with its marks at one moment."""
+
+    __slots__ = ("_admitted", "causes", "groups", "marks", "roster")
+
+    def __init__(self, roster: Roster, causes: dict[str, tuple[Cause, ...]], marks: dict[str, int]) -> None:
+        self.roster = roster
+        self.causes = causes  # like `marks`, for marked members only
+        self.marks = marks
+        self.groups = tuple(sorted(Counter(marks.values()).items())) if marks else ()  # sizes, mildest first
+        self._admitted: tuple[int, Addresses] | None = None
+
+    @classmethod
+    def of(cls, roster: Roster, node_causes: Mapping[str, tuple[Cause, ...]]) -> "Standing":
+        return cls(roster, {}, {}).remarked(roster.members, node_causes)
+
+    def remarked(self, nodes: Iterable[str], node_causes: Mapping[str, tuple[Cause, ...]]) -> "Standing":
+        """With these nodes judged afresh; itself if that changes nothing."""
+        members = self.roster.members
+        fresh = {node: members[node].causes(node_causes) for node in nodes if node in members}
+        changed = {node: found for node, found in fresh.items() if found != self.causes.get(node, ())}
+        if not changed:
+            return self
+        causes, marks = self.causes | changed, dict(self.marks)
+        for node, found in changed.items():
+            marks[node] = severity(found)
+            if not found:
+                del causes[node], marks[node]
+        return Standing(self.roster, causes, marks)
+
+    def admitted(self, tolerated: int) -> Addresses:
+        """The addresses of the members whose marks are no worse than `tolerated`."""
+        if not self.marks:
+            return self.roster.addresses
+        if not self._admitted or self._admitted[0] != tolerated:
+            withheld = {key for key, marks in self.marks.items() if marks > tolerated}
+            self._admitted = tolerated, self.roster.addresses_without(withheld)
+        return self._admitted[1]

@@ -1,0 +1,78 @@
+"""NodePort Services: node addresses and SRV records."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from dnssource.derive.draft import Draft
+from dnssource.derive.inventory import SelectionPart
+from dnssource.derive.marks import LocalEndpoints, View
+from dnssource.derive.share import Offer, Share, Terms
+from dnssource.derive.sites import Reach
+from dnssource.model.objects import Service
+from dnssource.model.record import ADDRESS_TYPES
+from dnssource.model.selector import Selector
+
+_FAMILIES = {"IPv4": "A", "IPv6": "AAAA"}
+
+
+def local_endpoints(draft: Draft, service: Service) -> LocalEndpoints:
+    serving = [endpoint for endpoint in draft.inventory.endpoints(service) if endpoint.serving]
+    return LocalEndpoints(
+        frozenset(endpoint.node for endpoint in serving if not endpoint.terminating),
+        frozenset(endpoint.node for endpoint in serving if endpoint.terminating),
+    )
+
+
+def add_node_port(
+    draft: Draft, service: Service, public: list[str], internal: list[str], terms: Terms, view: View
+) -> None:
+    for name in dict.fromkeys(public + internal):
+        _add_srv(draft, service, name, terms)
+    selector = draft.annotations.node_selector()
+    if not selector:
+        draft.note = "its node selector is bad, and so selects no node"
+        return
+    # Settled over all selected nodes, so that neither a cordon nor a moved pod exposes private addresses.
+    draft.reads.add(SelectionPart(selector, pool=False))
+    has_public = draft.inventory.selection(selector).has_public
+    access = draft.annotations.choice("access", "public", "private")
+    types = tuple(kind for family, kind in _FAMILIES.items() if family in service.ip_families) or ADDRESS_TYPES
+    for names, is_public in ((public, access == "public" or (not access and has_public)), (internal, False)):
+        if names:
+            origin, offer = _offer(draft, service, selector, Reach(is_public, types), view)
+            for name in names:
+                draft.add(Share(name, terms, origin, (offer,), follows_pods=service.local))
+
+
+def _offer(draft: Draft, service: Service, selector: Selector, reach: Reach, view: View) -> tuple[str, Offer]:
+    selection = draft.inventory.selection(selector)
+    families = f"{service.ip_families[0]} " if len(service.ip_families) == 1 else ""
+    origin = f"the {'external' if reach.public else 'internal'} {families}addresses of "
+    origin += f"the nodes that match {selector}" if selector.requirements else "the nodes"
+    if service.local:
+        hosts = {endpoint.node for endpoint in draft.inventory.endpoints(service)}
+        draft.reads.update(hosts)
+        placed = {
+            node: addresses
+            for node in hosts & selection.sites.keys()
+            if (addresses := reach.addresses(selection.sites[node], draft.rules.addressing))
+        }
+        if placed:
+            local = replace(view, local=local_endpoints(draft, service))
+            return f"{origin} with an endpoint (Local policy)", Offer.of(local, placed)
+        # The name outlives its pods, so that resolvers never cache its absence.
+        view = replace(view, local=LocalEndpoints())
+    draft.reads.add(SelectionPart(selector, pool=True))
+    return origin, selection.offer(reach, view)
+
+
+def _add_srv(draft: Draft, service: Service, name: str, terms: Terms) -> None:
+    if name.startswith("*"):
+        return  # an SRV record can neither lie below a wildcard nor point at one
+    targets = defaultdict(list)
+    for port in service.node_ports:
+        targets[port.protocol.lower()].append(f"0 50 {port.port} {name}.")
+    for protocol, srv in targets.items():
+        for srv_name in draft.managed(draft.valid([f"_{service.name}._{protocol}.{name}"])):
+            draft.add(Share(srv_name, terms, "the node ports", srv=tuple(srv)))

@@ -1,0 +1,103 @@
+"""The settings that decisions depend on."""
+
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_address
+
+from msgspec import Struct
+
+from dnssource.model.duration import parse_duration
+from dnssource.model.errors import quote
+from dnssource.model.names import DomainFilter
+from dnssource.model.record import MAX_TTL
+from dnssource.model.selector import Selector
+from dnssource.model.taint import TaintPattern
+from dnssource.model.template import Template
+
+ANNOTATION_PREFIXES = ("external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/")
+DEFAULT_CAP = 100  # the most that BIND accepts in one record set
+DEFAULT_SPREAD_KEY = "topology.kubernetes.io/zone"
+
+
+class Floor(Struct, frozen=True):
+    amount: int = 1
+    percent: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Floor":
+        match = re.fullmatch(r"([0-9]{1,9}) ?(%?)", text)
+        if not match or (match[2] and int(match[1]) > 100):
+            raise ValueError(f"{quote(text)} is not a whole number or a percentage from 0% to 100%")
+        return cls(int(match[1]), bool(match[2]))
+
+    def of(self, members: int) -> int:
+        return -(-self.amount * members // 100) if self.percent else self.amount
+
+
+def parse_cap(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise ValueError(f"{quote(text)} is not a whole number (0 is no cap)")
+    return int(text)
+
+
+def parse_ttl(text: str) -> int:
+    ttl = int(parse_duration(text))
+    if not 1 <= ttl <= MAX_TTL:
+        raise ValueError(f"{quote(text)} is not between 1 and {MAX_TTL} seconds")
+    return ttl
+
+
+class Naming(Struct, frozen=True):
+    """Which objects get which names. An empty filter lets everything through."""
+
+    sources: tuple[str, ...] = ("service",)
+    namespaces: tuple[str, ...] = ()
+    service_types: tuple[str, ...] = ()
+    label_filter: Selector = Selector()
+    annotation_filter: Selector = Selector()
+    annotation_prefixes: tuple[str, ...] = ANNOTATION_PREFIXES
+    domains: DomainFilter = DomainFilter()
+    templates: tuple[Template, ...] = ()
+    node_templates: tuple[Template, ...] = ()
+    combine_template: bool = False
+    ignore_hostname_annotation: bool = False
+
+
+class Addressing(Struct, frozen=True):
+    """What those names point at."""
+
+    node_selector: Selector = Selector()
+    publish_internal_services: bool = False
+    publish_host_ip: bool = False
+    publish_not_ready: bool = False
+    expose_internal_ipv6: bool = False
+    nets: tuple[IPv4Network | IPv6Network, ...] = ()
+    excluded_nets: tuple[IPv4Network | IPv6Network, ...] = ()
+    default_ttl: int = 0
+
+    def allowed(self, addresses: tuple[str, ...]) -> tuple[str, ...]:
+        if not self.nets and not self.excluded_nets:
+            return addresses
+        return tuple(address for address in addresses if self._allows(address))
+
+    def _allows(self, text: str) -> bool:
+        address = ip_address(text)
+        included = not self.nets or any(address in net for net in self.nets)
+        return included and not any(address in net for net in self.excluded_nets)
+
+
+class Withholding(Struct, frozen=True):
+    """Which nodes a name lists."""
+
+    exclude_unschedulable: bool = True
+    exclude_taints: tuple[TaintPattern, ...] = ()
+    ignore_exclude_label: bool = False
+    rejoin_delay: float = 0
+    floor: Floor = Floor()
+    cap: int = DEFAULT_CAP
+    spread_key: str = DEFAULT_SPREAD_KEY
+
+
+class Rules(Struct, frozen=True):
+    naming: Naming = Naming()
+    addressing: Addressing = Addressing()
+    withholding: Withholding = Withholding()

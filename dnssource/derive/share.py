@@ -1,0 +1,73 @@
+"""What one object brings to one name."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from dnssource.derive.marks import View
+from dnssource.derive.rules import Floor
+from dnssource.model.errors import Problem
+from dnssource.model.names import address_type
+from dnssource.model.objects import PodQuery
+from dnssource.model.record import Property
+
+Placed = Mapping[str, tuple[str, ...]]  # addresses by node
+_NOWHERE: Placed = {}
+
+
+class Slot(NamedTuple):
+    """What is decided as one: a name's A and AAAA together."""
+
+    name: str
+    set_identifier: str = ""
+    sender: str | None = None  # the resource for which external-dns sent it; None where it is derived
+
+
+class Offer(Struct, frozen=True, gc=False):
+    """Addresses, and how to see their nodes' marks."""
+
+    view: View
+    placed: Placed
+    loose: tuple[str, ...]  # these belong to whichever nodes have them
+    types: tuple[str, ...]
+
+    @classmethod
+    def of(cls, view: View, placed: Placed = _NOWHERE, loose: tuple[str, ...] = ()) -> "Offer":
+        types = {address_type(address) for addresses in (loose, *placed.values()) for address in addresses}
+        return cls(view, placed, loose, tuple(sorted(types)))
+
+
+class Terms(Struct, frozen=True, gc=False):
+    """What an object asks for in all of its names."""
+
+    resource: str
+    floor: Floor
+    cap: int
+    ttl: int = 0
+    set_identifier: str = ""
+    properties: tuple[Property, ...] = ()
+
+
+class Share(Struct, frozen=True, gc=False):
+    name: str
+    terms: Terms
+    origin: str  # where the targets come from, for people
+    offers: tuple[Offer, ...] = ()
+    cnames: tuple[str, ...] = ()
+    srv: tuple[str, ...] = ()
+    own: bool = False  # the name means this node or pod, so traffic to it has nowhere else to go
+    follows_pods: bool = False  # a node stops being a member when its pods leave
+
+
+class Derivation(Struct, frozen=True, gc=False):
+    """All that follows from one Service or Node."""
+
+    shares: tuple[Share, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    names: tuple[str, ...] = ()  # all that it asked for, with or without a record
+    note: str = ""  # why a name is missing or held
+    reads: tuple[Hashable, ...] = ()  # what it must be derived again for
+    pods: PodQuery | None = None
+    pods_unknown: bool = False  # the Pod watch is late or failing
+    pods_behind: bool = False  # a slice names a Pod that the watch has not brought

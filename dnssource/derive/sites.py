@@ -1,0 +1,83 @@
+"""Nodes as places to send traffic, and the pools of them that NodePort names share."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from dnssource.derive.annotations import Annotations
+from dnssource.derive.marks import View
+from dnssource.derive.rules import Addressing, Rules
+from dnssource.derive.share import Offer
+from dnssource.model.names import address_type
+from dnssource.model.objects import Node
+from dnssource.model.record import ADDRESS_TYPES
+from dnssource.model.selector import Selector
+
+
+class Site(Struct, frozen=True, gc=False):
+    """What of a node decides membership. A cordon leaves it as it is."""
+
+    labels: dict[str, str]
+    zone: str
+    external: tuple[str, ...]
+    internal: tuple[str, ...]
+    addresses: tuple[str, ...]  # all by which a target is recognised as this node
+
+    @classmethod
+    def of(cls, node: Node, rules: Rules) -> "Site":
+        targets = Annotations(node, rules).targets()
+        given = targets.addresses if targets else ()
+        replaced = {address_type(address) for address in given}
+        return cls(
+            node.labels,
+            node.labels.get(rules.withholding.spread_key, ""),
+            given + tuple(address for address in node.external if address_type(address) not in replaced),
+            node.internal,
+            tuple(dict.fromkeys(given + node.external + node.internal)),
+        )
+
+
+class Reach(NamedTuple):
+    """Which of a node's addresses a name wants."""
+
+    public: bool
+    types: tuple[str, ...] = ADDRESS_TYPES
+
+    def addresses(self, site: Site, rules: Addressing) -> tuple[str, ...]:
+        addresses = site.external if self.public else site.internal
+        if self.public and rules.expose_internal_ipv6:
+            addresses += tuple(address for address in site.internal if address_type(address) == "AAAA")
+        return rules.allowed(tuple(address for address in addresses if address_type(address) in self.types))
+
+
+class Selection:
+    """The nodes that one selector picks. Every Service that asks for the same gets the same Offer."""
+
+    def __init__(self, selector: Selector, sites: dict[str, Site], rules: Addressing) -> None:
+        self._selector = selector
+        self._rules = rules
+        self._offers: dict[tuple[Reach, View], Offer] = {}
+        self.sites = {name: site for name, site in sites.items() if selector.matches(site.labels)}
+        self._public = sum(bool(site.external) for site in self.sites.values())
+
+    @property
+    def has_public(self) -> bool:
+        return self._public > 0
+
+    def offer(self, reach: Reach, view: View) -> Offer:
+        if (reach, view) not in self._offers:
+            placed = {name: found for name, site in self.sites.items() if (found := reach.addresses(site, self._rules))}
+            self._offers[reach, view] = Offer.of(view, placed)
+        return self._offers[reach, view]
+
+    def update(self, name: str, site: Site | None) -> bool:
+        """Tells whether the pool changed."""
+        old = self.sites.pop(name, None)
+        new = site if site and self._selector.matches(site.labels) else None
+        if new:
+            self.sites[name] = new
+        if (old and (old.external, old.internal)) == (new and (new.external, new.internal)):
+            return False
+        self._public += bool(new and new.external) - bool(old and old.external)
+        self._offers.clear()
+        return True
