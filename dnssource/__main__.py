@@ -1,0 +1,3 @@
+from dnssource.cli import main
+
+raise SystemExit(main())

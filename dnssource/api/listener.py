@@ -1,0 +1,103 @@
+"""An HTTP port that slow or idle clients cannot exhaust, and whose errors are one line."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Iterable
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from dnssource.backends.base import BackendError
+from dnssource.model.errors import Failure
+from dnssource.model.names import HostPort
+from dnssource.model.wire import MAX_BODY
+from dnssource.publish.engine import NotReady
+from dnssource.report.explain import Unknown
+
+log = logging.getLogger(__name__)
+# A client that does not speak HTTP has had its 400, and must not be able to fill the log.
+log.addFilter(
+    lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+)
+
+MAX_CONNECTIONS = 256  # external-dns, probes and people need a handful
+_BODY_TIMEOUT = 30  # seconds; external-dns gives up after 15
+_STOP_TIMEOUT = 5  # seconds for requests under way, well within a pod's grace period
+_BUSY = web.AppKey("busy", set[object])
+# external-dns survives only 500 to 510.
+_STATUS = ((Unknown, 404), (NotReady, 503), (BackendError, 502), (Failure, 500))
+
+
+def make_app(routes: Iterable[web.RouteDef]) -> web.Application:
+    app = web.Application(client_max_size=MAX_BODY, middlewares=[_guard])
+    app[_BUSY] = set()
+    app.add_routes(routes)
+    app.on_response_prepare.append(_keep_text_as_text)
+    return app
+
+
+async def _keep_text_as_text(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers["Content-Security-Policy"] = "default-src 'self'; img-src data:; frame-ancestors 'none'"
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if request.method == "POST" and not request.match_info.http_exception:
+        await _read_body(request)
+    request.app[_BUSY].add(request.protocol)
+    try:
+        return await handler(request)
+    except Failure as error:
+        status = next(status for kind, status in _STATUS if isinstance(error, kind))
+        if status == 500:
+            log.error("%s", error)
+        return web.Response(status=status, text=f"{error}\n")
+    finally:
+        request.app[_BUSY].discard(request.protocol)
+
+
+async def _read_body(request: web.Request) -> None:
+    if "Origin" in request.headers:  # any web page could otherwise write through somebody's port-forward
+        raise web.HTTPForbidden(text="a browser may not write\n")
+    if (request.content_length or 0) > MAX_BODY:
+        raise web.HTTPRequestEntityTooLarge(MAX_BODY, request.content_length or 0)
+    try:
+        async with asyncio.timeout(_BODY_TIMEOUT):
+            await request.read()
+    except (TimeoutError, ConnectionError, web.RequestPayloadError):
+        raise web.HTTPBadRequest(text="the body did not arrive whole\n") from None
+
+
+class Listener:
+    def __init__(self, app: web.Application, address: HostPort, flag: str) -> None:
+        self._app = app
+        self._address = address
+        self._flag = flag
+        self._runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=_STOP_TIMEOUT)
+
+    async def __aenter__(self) -> None:
+        await self._runner.setup()
+        try:
+            loop = asyncio.get_running_loop()
+            self._server = await loop.create_server(self._accept, self._address.host, self._address.port)
+        except OSError as error:
+            await self._runner.cleanup()
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise Failure(f"{self._flag}: cannot listen on {self._address}: {cause}") from None
+
+    async def __aexit__(self, *_: object) -> None:
+        self._server.close()
+        await self._runner.cleanup()
+
+    def _accept(self) -> asyncio.Protocol:
+        """The oldest idle connection makes room: refusing the newest would let idlers lock the probes out."""
+        server = self._runner.server
+        assert server
+        connections = [connection for connection in server.connections if connection.transport]
+        idle = [connection for connection in connections if connection not in self._app[_BUSY]]
+        for connection in idle[: max(len(connections) + 1 - MAX_CONNECTIONS, 0)]:
+            connection.force_close()
+        return server()

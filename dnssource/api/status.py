@@ -1,0 +1,59 @@
+"""The read-only routes behind `explain`, `status`, `wait-drained` and /ui."""
+
+from importlib.resources import files
+
+import msgspec
+from aiohttp import web
+
+from dnssource.publish.publisher import Publisher
+from dnssource.report.drain import drain
+from dnssource.report.explain import Explainer
+from dnssource.report.journal import Journal
+from dnssource.report.overview import overview
+from dnssource.report.status import status
+
+_PAGE = {
+    "/ui": ("index.html", "text/html"),
+    "/ui/page.js": ("page.js", "text/javascript"),
+    "/ui/page.css": ("page.css", "text/css"),
+}
+
+
+def status_routes(publisher: Publisher, journal: Journal) -> list[web.RouteDef]:
+    engine = publisher.engine
+
+    async def get_status(_: web.Request) -> web.Response:
+        return _json(status(publisher))
+
+    async def get_explanation(request: web.Request) -> web.Response:
+        subject, cordon = request.query.get("subject", ""), request.query.get("cordon", "")
+        engine.require_current()
+        return _json(Explainer(engine, publisher.claims).explain(subject, cordon))
+
+    async def get_drain(request: web.Request) -> web.Response:
+        engine.require_current()
+        return _json(drain(publisher, request.match_info["node"]))
+
+    async def get_overview(request: web.Request) -> web.Response:
+        return _json(overview(publisher, journal, request.query.get("search", "")))
+
+    return [
+        web.get("/status", get_status),
+        web.get("/explain", get_explanation),
+        web.get("/drained/{node}", get_drain),
+        web.get("/ui/overview", get_overview),
+        *(_page_route(path, *file) for path, file in _PAGE.items()),
+    ]
+
+
+def _page_route(path: str, name: str, content_type: str) -> web.RouteDef:
+    text = (files(__package__) / "ui" / name).read_text("utf-8")
+
+    async def get_file(_: web.Request) -> web.Response:
+        return web.Response(text=text, content_type=content_type)
+
+    return web.get(path, get_file)
+
+
+def _json(view: msgspec.Struct) -> web.Response:
+    return web.Response(body=msgspec.json.encode(view) + b"\n", content_type="application/json")

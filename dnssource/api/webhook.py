@@ -1,0 +1,59 @@
+"""external-dns's webhook provider API."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import msgspec
+from aiohttp import web
+
+from dnssource.model.record import Record
+from dnssource.model.wire import MEDIA_TYPE, decode_changes, decode_records, encode_lines
+from dnssource.publish.publisher import Publisher
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+
+def records_route(publisher: Publisher) -> web.RouteDef:
+    async def records(request: web.Request) -> web.Response:
+        return _reply(request, await publisher.records())
+
+    return web.get("/records", records)
+
+
+def webhook_routes(publisher: Publisher) -> list[web.RouteDef]:
+    async def negotiate(_: web.Request) -> web.Response:
+        # external-dns compares this header to the byte.
+        return web.Response(
+            body=msgspec.json.encode(await publisher.domain_filter()), headers={"Content-Type": MEDIA_TYPE}
+        )
+
+    async def adjust(request: web.Request) -> web.Response:
+        return _reply(request, await publisher.adjust(await _decode(request, decode_records)))
+
+    async def apply(request: web.Request) -> web.Response:
+        await publisher.apply(await _decode(request, decode_changes))
+        return web.Response(status=204)
+
+    return [
+        web.get("/", negotiate),
+        records_route(publisher),
+        web.post("/adjustendpoints", adjust),
+        web.post("/records", apply),
+    ]
+
+
+async def _decode(request: web.Request, decode: Callable[[bytes], _T]) -> _T:
+    try:
+        return decode(await request.read())
+    except ValueError as error:
+        log.warning("POST %s: not the webhook protocol's JSON: %s", request.path, error)
+        raise web.HTTPBadRequest(text=f"not the webhook protocol's JSON: {error}\n") from None
+
+
+def _reply(request: web.Request, records: Sequence[Record]) -> web.Response:
+    if MEDIA_TYPE in request.headers.get("Accept", ""):
+        return web.Response(body=msgspec.json.encode(records), headers={"Content-Type": MEDIA_TYPE})
+    return web.Response(body=encode_lines(records), content_type="application/json")

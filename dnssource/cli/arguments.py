@@ -1,0 +1,106 @@
+"""The subcommands and their flags. Values stay text here: `settings.load` checks them all together."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+from dnssource import __version__
+from dnssource.model.errors import UsageError, quote, suggest
+from dnssource.settings.table import OPTIONS, TITLES, Option
+
+_DERIVING = ("cluster", "shared", "nodes")
+_SERVING = (*_DERIVING, "listeners", "backend")
+
+
+class _Command(NamedTuple):
+    help: str
+    shown: tuple[str, ...]  # groups of flags
+    accepted: tuple[str, ...]  # so that serve's arguments can be pasted
+
+
+COMMANDS = {
+    "serve": _Command("Follow the cluster, and serve the webhook and DNS.", _SERVING, _SERVING),
+    "records": _Command("Print the derived records.", _DERIVING, _SERVING),
+    "explain": _Command("Tell why a name lists a node, or does not.", ("asking", *_DERIVING), tuple(TITLES)),
+    "status": _Command("Sum up a running instance.", ("asking",), ("asking",)),
+    "wait-drained": _Command("Wait until no resolver can still send traffic to a node.", ("asking",), ("asking",)),
+}
+
+
+class Arguments(NamedTuple):
+    command: str
+    own: argparse.Namespace  # those that are not settings
+    flags: dict[str, object]
+    errors: list[str]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def parse_arguments(argv: Sequence[str]) -> Arguments:
+    parser = _Parser(prog="dnssource", description="DNS that follows a Kubernetes cluster's nodes.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"dnssource {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = {name: _add_command(subparsers, name) for name in COMMANDS}
+    if argv and argv[0] not in (*COMMANDS, "-h", "--help", "--version"):
+        if argv[0].startswith("-"):
+            parser.error(f"flags go after the command, one of {', '.join(COMMANDS)}")
+        raise UsageError(f"unknown command {quote(argv[0])}{suggest(argv[0], COMMANDS)}")
+
+    # argparse takes no value after a switch, and people who write Helm values give one.
+    switches = {option.flag for option in OPTIONS.values() if not option.metavar}
+    own, unknown = parser.parse_known_args(
+        [a.replace("=", ":=", 1) if a.partition("=")[0] in switches else a for a in argv]
+    )
+    known = [flag for flag in commands[own.command]._option_string_actions if not flag.endswith(":")]
+    flags = {name: value for name, value in vars(own).items() if name in OPTIONS}
+    return Arguments(own.command, own, flags, _complaints(unknown, known))
+
+
+def _complaints(unknown: list[str], known: list[str]) -> list[str]:
+    """Values are left out: one may be a secret that was meant for external-dns."""
+    flags = [word.partition("=")[0].rstrip(":") for word in unknown if word.startswith("-")]
+    if unknown and not flags:
+        return [f"unexpected argument {quote(unknown[0])}; a list repeats its flag"]
+    return [f"unknown flag {flag}{suggest(flag, known)}" for flag in flags]
+
+
+def _add_command(subparsers: "argparse._SubParsersAction[_Parser]", name: str) -> _Parser:
+    command = COMMANDS[name]
+    operand = {"explain": " [NAME | node/NAME | service/NAMESPACE/NAME]", "wait-drained": " NODE"}.get(name, "")
+    parser = subparsers.add_parser(
+        name,
+        help=command.help,
+        description=command.help,
+        usage=f"dnssource {name}{operand} [flags]",
+        epilog="Each grouped flag is also a variable (DNSSOURCE_MIN_TARGETS) and a key in the file (min-targets).",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", metavar="FILE", help="A YAML file of settings.")
+    if name != "serve":
+        parser.add_argument("-o", "--output", choices=("table", "json"), default="table")
+    if name == "explain":
+        parser.add_argument("subject", nargs="?", default="", help=argparse.SUPPRESS)
+        parser.add_argument("--cordon", metavar="NODE", default="", help="Show what cordoning it would change.")
+    if name == "wait-drained":
+        parser.add_argument("node", metavar="NODE", help=argparse.SUPPRESS)
+        parser.add_argument("--timeout", metavar="DURATION", default="5m", help="Give up after this. Default: 5m.")
+    groups = {group: parser.add_argument_group(TITLES[group]) for group in command.shown}
+    for option in OPTIONS.values():
+        if option.group in command.accepted or option.name.startswith("log_"):
+            _add_option(groups.get(option.group, parser), option, shown=option.group in groups)
+    return parser
+
+
+def _add_option(group: argparse._ActionsContainer, option: Option, shown: bool) -> None:
+    text = option.help + (" Repeatable." if option.many else "")
+    text += f" Default: {option.default}." if option.default not in ("", "false") else ""
+    text = text.replace("%", "%%") if shown else argparse.SUPPRESS
+    if option.metavar:
+        action = "append" if option.many else "store"
+        group.add_argument(option.flag, action=action, metavar=option.metavar, help=text, default=argparse.SUPPRESS)
+    else:
+        group.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=text, default=argparse.SUPPRESS)
+        group.add_argument(f"{option.flag}:", dest=option.name, help=argparse.SUPPRESS, default=argparse.SUPPRESS)

@@ -1,0 +1,109 @@
+"""What each subcommand does."""
+
+import argparse
+import logging
+import sys
+
+import msgspec
+import uvloop
+
+from dnssource.cli.arguments import Arguments
+from dnssource.logs import configure_logs
+from dnssource.model.duration import parse_duration
+from dnssource.model.errors import UsageError
+from dnssource.model.wire import encode_lines
+from dnssource.reading import read_once
+from dnssource.report.views import Explanation, Status
+from dnssource.settings.load import load_settings, unknown_variables
+from dnssource.settings.meaning import backend_contradictions, contradictions
+from dnssource.settings.table import Settings
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Arguments) -> int:
+    command, own, flags, errors = arguments
+    settings = load_settings(flags, own.config, errors)
+    if settings:
+        errors += contradictions(settings)
+        errors += backend_contradictions(settings) if command == "serve" else ()
+    if errors or not settings:
+        raise UsageError(*errors)
+    configure_logs(settings.shared.log_level, settings.shared.log_format)
+    for warning in unknown_variables():
+        log.warning("%s", warning)
+    work = {"serve": _serve, "records": _records, "explain": _explain, "status": _status, "wait-drained": _wait_drained}
+    uvloop.run(work[command](settings, own))
+    return 0
+
+
+async def _serve(settings: Settings, _: argparse.Namespace) -> None:
+    from dnssource.wiring import serve
+
+    await serve(settings)
+
+
+async def _records(settings: Settings, own: argparse.Namespace) -> None:
+    engine = await read_once(settings)
+    for problem in engine.problems():
+        log.warning("%s", problem.message, extra={"fields": {"resource": problem.resource, "reason": problem.reason}})
+    for decision in engine.catalog.names.decisions.values():
+        if decision.falling_back:
+            log.warning("%s is falling back on marked nodes", decision.slot.name)
+    if own.output == "json":
+        sys.stdout.buffer.write(encode_lines(engine.catalog.records()))
+    else:
+        from dnssource.cli.render import show_records
+
+        show_records(engine.catalog.records())
+
+
+async def _explain(settings: Settings, own: argparse.Namespace) -> None:
+    from dnssource.cli.instance import Instance, Unreachable
+    from dnssource.cli.render import show_explanation
+    from dnssource.publish.claims import Claims
+    from dnssource.report.explain import Explainer
+
+    if not own.subject and not own.cordon:
+        raise UsageError("explain needs a NAME, node/NAME, service/NAMESPACE/NAME or --cordon NODE")
+    cluster, url = settings.cluster, settings.asking.url
+    explanation = None
+    if url or not (cluster.manifests or cluster.kubeconfig or cluster.context):
+        try:
+            explanation = await Instance(url).get(Explanation, "explain", subject=own.subject, cordon=own.cordon)
+        except Unreachable as error:
+            if url:
+                raise
+            log.info("%s; reading the cluster instead", error)
+    if not explanation:
+        engine = await read_once(settings)
+        explanation = Explainer(engine, Claims(engine.catalog, {})).explain(own.subject, own.cordon)
+    (_show_json if own.output == "json" else show_explanation)(explanation)
+
+
+async def _status(settings: Settings, own: argparse.Namespace) -> None:
+    from dnssource.cli.instance import Instance
+    from dnssource.cli.render import show_status
+
+    (_show_json if own.output == "json" else show_status)(await Instance(settings.asking.url).get(Status, "status"))
+
+
+async def _wait_drained(settings: Settings, own: argparse.Namespace) -> None:
+    from dnssource.cli.instance import Instance
+    from dnssource.cli.waiting import not_drained, wait_drained
+
+    try:
+        timeout = parse_duration(own.timeout)
+    except ValueError as error:
+        raise UsageError(f"--timeout: {error}") from None
+    drain = await wait_drained(Instance(settings.asking.url), own.node.removeprefix("node/"), timeout)
+    if own.output == "json":
+        _show_json(drain)
+    elif drain.drained:
+        print(f"{drain.node} is drained: it is in no shared name, and no cache can still have it")
+    if not drain.drained:
+        raise not_drained(drain, timeout)
+
+
+def _show_json(view: msgspec.Struct) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(view)) + b"\n")

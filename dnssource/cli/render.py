@@ -1,0 +1,141 @@
+"""Tables and colour on a terminal, plain columns in a pipe. Nothing printed is ever read as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dnssource.model.errors import Problem, printable
+from dnssource.model.record import Record
+from dnssource.report.views import CauseView, Effect, Explanation, MemberView, NameView, Status
+
+_SHOWN = 3  # names in a group
+_MAX_PADDING = 60  # so that one name with a hundred targets does not widen every line
+_COLOURS = {"published": "green", "fallback": "yellow", "withheld": "red", "capped": "dim"}
+_console = Console()
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
+
+
+def show_records(records: Iterable[Record]) -> None:
+    rows = [(_title(r.name, r.set_identifier), r.type, str(r.ttl), ", ".join(r.targets), r.resource) for r in records]
+    _table(("NAME", "TYPE", "TTL", "TARGETS", "RESOURCE"), rows)
+
+
+def show_status(status: Status) -> None:
+    _line(f"dnssource {status.version}: {'ready' if status.ready else 'not ready'}", "bold")
+    _line(f"Backend:        {status.backend}" + (f" (failing: {status.backend_error})" if status.backend_error else ""))
+    _line(f"Last sync:      {status.last_sync or 'none yet'}")
+    _line(f"Pending pushes: {status.pending}")
+    _line(f"Records:        {status.records} derived, from {status.nodes} nodes")
+    _line("")
+    states = ((w, f"failing: {w.error}" if w.error else "ok" if w.listed else "listing") for w in status.watches)
+    _table(("WATCH", "OBJECTS", "STATE"), [(watch.resource, str(watch.objects), state) for watch, state in states])
+    _line("")
+    if status.withheld:
+        _table(("WITHHELD", "COUNT", "NODES"), [(g.reason, str(len(g.nodes)), some(g.nodes)) for g in status.withheld])
+    else:
+        _line("No node is withheld.")
+    if status.falling_back:
+        _line(f"Falling back: {some(status.falling_back)}", "yellow")
+    _problems(status.problems)
+
+
+def show_explanation(explanation: Explanation) -> None:
+    _line(explanation.subject + (f": {_causes(explanation.causes)}" if explanation.causes else ""), "bold")
+    for note in explanation.notes:
+        _line(note)
+    if not explanation.subject.startswith("node/"):
+        for view in explanation.names:
+            _name(view, titled=_title(view.name, view.set_identifier) != explanation.subject)
+    elif explanation.names:
+        rows = [(_title(view.name, view.set_identifier), *_member(view, view.members[0])) for view in explanation.names]
+        _table(("NAME", "ADDRESSES", "VERDICT", "WHY"), rows)
+    _problems(explanation.problems)
+    if explanation.cordon:
+        _effects(explanation.cordon, explanation.effects)
+
+
+def _name(view: NameView, titled: bool) -> None:
+    if titled:
+        _line("")
+        _line(_title(view.name, view.set_identifier), "bold")
+    for source in view.sources:
+        _line(f"From {source.resource}: {source.origin}")
+    if view.overruled:
+        _line("Not in effect: another record has this name.", "yellow")
+    for record in view.records:
+        _line(f"{record.type} {', '.join(record.targets)}" + (f" (TTL {record.ttl})" if record.ttl else ""))
+    if view.members:
+        state = "; falling back" if view.falling_back else "" if view.records else "; no record"
+        _line(f"Members {view.size}, floor {view.floor}, cap {view.cap or 'none'}{state}")
+        rows = [(member.node or "-", member.zone or "-", *_member(view, member)) for member in view.members]
+        _table(("NODE", "ZONE", "ADDRESSES", "VERDICT", "WHY"), rows)
+
+
+def _member(view: NameView, member: MemberView) -> tuple[str, str, str]:
+    why = {
+        "published": "on no node"
+        if not member.node
+        else "nothing is withheld from this name"
+        if view.own
+        else "no mark",
+        "fallback": "its own name" if view.own else f"kept by the floor of {view.floor}",
+        "capped": f"not among the {view.cap} that the cap picks",
+        "withheld": "",
+    }[member.verdict]
+    reasons = (_causes(member.causes), why, "not in effect" if view.overruled else "")
+    return " ".join(member.addresses), member.verdict, "; ".join(filter(None, reasons))
+
+
+def _effects(node: str, effects: list[Effect]) -> None:
+    _line("")
+    _line(f"Cordoning {node} would change {'these names:' if effects else 'nothing.'}", "bold")
+    if effects:
+        rows = [
+            (
+                _title(effect.name, effect.set_identifier),
+                " ".join(effect.removed) or "-",
+                " ".join(effect.added) or "-",
+                "would fall back" if effect.falls_back else "",
+            )
+            for effect in effects
+        ]
+        _table(("NAME", "REMOVED", "ADDED", "FLOOR"), rows)
+
+
+def _problems(problems: list[Problem]) -> None:
+    for problem in problems:
+        _line(f"Problem: {problem.resource}: {problem.message}", "yellow")
+
+
+def _causes(causes: list[CauseView]) -> str:
+    return ", ".join(f"{cause.mark} ({cause.detail})" for cause in causes)
+
+
+def _title(name: str, set_identifier: str) -> str:
+    return f"{name} ({set_identifier})" if set_identifier else name
+
+
+def _line(text: str, style: str = "") -> None:
+    _console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    if _console.is_terminal:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for title in header:
+            table.add_column(title, overflow="fold")
+        for row in cells:
+            styles = (_COLOURS[cell] if title == "VERDICT" else "" for title, cell in zip(header, row, strict=True))
+            table.add_row(*map(Text, row, styles))
+        _console.print(table)
+        return
+    widths = [min(max(map(len, column)), _MAX_PADDING) for column in zip(header, *cells, strict=True)]
+    for line in (header, *cells):
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

@@ -1,0 +1,88 @@
+"""Who gets a name that both external-dns and dnssource want."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from dnssource.derive.catalog import Catalog
+from dnssource.derive.decision import Decision
+from dnssource.model.errors import Problem
+from dnssource.model.names import fold
+from dnssource.model.record import Key, Record
+from dnssource.publish.state import ClaimKey
+
+_DERIVED_TYPES = ("A", "AAAA", "CNAME", "SRV")
+
+
+def clash(one: Record, other: Record) -> bool:
+    """Whether two records of one name cannot both exist."""
+    if one.type == other.type:
+        return one.set_identifier == other.set_identifier
+    return "CNAME" in (one.type, other.type)
+
+
+def by_name(records: Iterable[Record]) -> dict[str, tuple[Record, ...]]:
+    named: dict[str, tuple[Record, ...]] = defaultdict(tuple)
+    for record in records:
+        named[fold(record.name)] += (record,)
+    return dict(named)
+
+
+class Claims:
+    """The records that external-dns wanted in its latest sync for resources of its own, with all of their targets."""
+
+    def __init__(self, catalog: Catalog, records: Mapping[ClaimKey, Record]) -> None:
+        self._catalog = catalog
+        self.records = records
+        self._named = by_name(records.values())
+
+    def replace(self, records: Iterable[Record]) -> set[str]:
+        """Returns the names whose claims changed."""
+        old = self.records
+        self.records = {(record.key, record.resource): record for record in records}
+        self._named = by_name(self.records.values())
+        return {key[0].name for key in old.keys() | self.records.keys() if old.get(key) != self.records.get(key)}
+
+    def derived(self, name: str) -> list[Record]:
+        decisions = self._catalog.names.at(name)
+        return [record for decision in decisions if decision.slot.sender is None for record in decision.records]
+
+    def gives_way(self, record: Record) -> bool:
+        """Whether this is only external-dns's version of something that we derive."""
+        return record.type in _DERIVED_TYPES and self._derives(fold(record.name), record.resource)
+
+    def at(self, name: str) -> list[Record]:
+        return [claim for claim in self._named.get(name, ()) if not self.gives_way(claim)]
+
+    def on(self, key: Key) -> list[Record]:
+        return [claim for claim in self.at(key.name) if claim.key == key]
+
+    def rival(self, derived: Record) -> Record | None:
+        """The claim that wins over a derived record."""
+        if derived.name not in self._named:
+            return None
+        return next((claim for claim in self.at(derived.name) if clash(claim, derived)), None)
+
+    def unopposed(self) -> tuple[list[Record], list[Problem]]:
+        """The derived records that no claim wins over, and the conflicts of the rest."""
+        records, conflicts = [], []
+        for record in self._catalog.records():
+            if rival := self.rival(record):
+                winner = f"{rival.type} record of {rival.resource or 'external-dns'}"
+                conflicts.append(Problem(record.resource, "Conflict", f"{record.key} gives way to the {winner}"))
+            else:
+                records.append(record)
+        return records, conflicts
+
+    def overrules(self, decision: Decision) -> bool:
+        """Whether a decision has no effect on DNS, because the other side has the name."""
+        if decision.slot.sender is not None:
+            return self._derives(decision.slot.name, decision.slot.sender)
+        return bool(decision.records) and all(map(self.rival, decision.records))
+
+    def _derives(self, name: str, resource: str) -> bool:
+        return any(
+            resource in ("", share.terms.resource)
+            for decision in self._catalog.names.at(name)
+            if decision.slot.sender is None
+            for share in decision.merged.shares
+        )

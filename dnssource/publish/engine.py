@@ -1,0 +1,92 @@
+"""Runs the catalog on the clock, and tells its listeners what changed."""
+
+import asyncio
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
+
+from dnssource.derive.catalog import Catalog, Update
+from dnssource.model.errors import Failure, Problem
+from dnssource.model.feed import Feed
+from dnssource.model.objects import Object, Pod, PodQuery, Ref
+
+
+class NotReady(Failure):
+    def __init__(self) -> None:
+        super().__init__("the cluster has not been read yet")
+
+
+class Engine:
+    def __init__(self, catalog: Catalog, feed: Feed) -> None:
+        self.catalog = catalog
+        self.feed = feed
+        self.ready = asyncio.Event()
+        self.listeners: list[Callable[[Update], None]] = []
+        self._listed = False
+        self._wanted: frozenset[PodQuery] = frozenset()
+        self._due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._standing: dict[Hashable, set[Problem]] = {}
+
+    def update(self, changed: Iterable[Object], deleted: Iterable[Ref]) -> None:
+        if self.catalog.update(changed, deleted):
+            self._due.set()
+
+    def set_pods(self, query: PodQuery, pods: Mapping[str, Pod] | None) -> None:
+        self.catalog.set_pods(query, pods)
+        self._due.set()
+
+    def listed(self) -> None:
+        self._listed = True
+        self._due.set()
+
+    async def run(self) -> None:
+        """Changes that arrive together are settled together."""
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            self.settle()
+
+    def settle(self) -> None:
+        if not self._listed:
+            return
+        update = self.catalog.settle(time.time())
+        if self._wanted != self.catalog.wanted_pods:
+            self._wanted = frozenset(self.catalog.wanted_pods)
+            self.feed.want_pods(self._wanted)
+        if self._timer:
+            self._timer.cancel()
+        if (deadline := self.catalog.deadline) is not None:
+            self._timer = asyncio.get_running_loop().call_later(deadline - time.time(), self._due.set)
+        if self.catalog.complete:
+            self._tell(update)
+            self.ready.set()
+
+    def require_ready(self) -> None:
+        if not self.ready.is_set():
+            raise NotReady
+
+    def require_current(self) -> None:
+        """For readers of both the inventory and the decisions, which differ while a change waits to be settled."""
+        self.require_ready()
+        if self._due.is_set():
+            self.settle()
+
+    def report(self, scope: Hashable, problems: Iterable[Problem]) -> None:
+        """Replaces a scope's problems. Listeners hear of each once, for as long as it lasts."""
+        known = self._standing.pop(scope, set())
+        if current := set(problems):
+            self._standing[scope] = current
+        if new := current - known:
+            self._tell(Update([], [], sorted(new)))
+
+    def problems(self) -> list[Problem]:
+        found = {problem for problems in self._standing.values() for problem in problems}
+        found.update(problem for derivation in self.catalog.derivations.values() for problem in derivation.problems)
+        found.update(
+            problem for decision in self.catalog.names.decisions.values() for problem in decision.merged.problems
+        )
+        return sorted(found)
+
+    def _tell(self, update: Update) -> None:
+        for listener in self.listeners:
+            listener(update)

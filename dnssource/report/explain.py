@@ -1,0 +1,162 @@
+"""Why a name lists what it lists, told from the Decisions that made its records."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
+
+from msgspec.structs import replace
+
+from dnssource.derive.arbiter import Change
+from dnssource.derive.decision import Decision, Verdict
+from dnssource.derive.marks import DELETED, Cause, causes_of
+from dnssource.derive.share import Slot
+from dnssource.model.errors import Failure, quote
+from dnssource.model.names import fold
+from dnssource.model.objects import Ref
+from dnssource.publish.claims import Claims
+from dnssource.publish.engine import Engine
+from dnssource.report.views import CauseView, Effect, Explanation, MemberView, NameView, SourceView
+
+_MAX_SUBJECT = 330  # service/NAMESPACE/NAME and any DNS name are shorter; matching is quadratic in the length
+_MAX_CANDIDATES = 200  # matching them all would hold up DNS on a large cluster
+
+
+class Unknown(Failure):
+    def __init__(self, subject: str, known: Iterable[str], hint: str = "") -> None:
+        text = subject[:_MAX_SUBJECT]
+        pieces = {text[i : i + 3] for i in range(len(text))}
+        likely = sorted(known, key=lambda other: -sum(piece in other for piece in pieces))[:_MAX_CANDIDATES]
+        nearest = get_close_matches(text, likely, cutoff=0.5)
+        super().__init__(
+            f"{quote(subject)} is not known{hint}" + (f"; nearest: {', '.join(nearest)}" if nearest else "")
+        )
+
+
+def cause_views(causes: Iterable[Cause]) -> list[CauseView]:
+    return [CauseView(cause.mark.name, cause.detail) for cause in causes]
+
+
+def in_order(decisions: Iterable[Decision]) -> list[Decision]:
+    return sorted(decisions, key=lambda decision: _order(decision.slot))
+
+
+def _order(slot: Slot) -> tuple[str, str, str]:
+    return slot.name, slot.set_identifier, slot.sender or ""
+
+
+def members(decision: Decision, keys: Iterable[str]) -> Iterator[MemberView]:
+    standing = decision.standing
+    for key in keys:
+        member = standing.roster.members[key]
+        causes = cause_views(standing.causes.get(key, ()))
+        yield MemberView(member.node, member.zone, member.addresses, decision.verdict(key), causes)
+
+
+def strays(decision: Decision) -> Iterator[MemberView]:
+    for address in decision.standing.roster.strays:
+        yield MemberView("", "", (address,), Verdict.PUBLISHED, [])
+
+
+class Explainer:
+    def __init__(self, engine: Engine, claims: Claims) -> None:
+        self._engine = engine
+        self._catalog = engine.catalog
+        self._claims = claims
+
+    def explain(self, subject: str, cordon: str) -> Explanation:
+        """The subject may be left out where `cordon` names a node."""
+        cordon = cordon.removeprefix("node/")
+        subject = subject or f"node/{cordon}"
+        if subject.startswith("node/"):
+            explanation = self._node(subject.removeprefix("node/"))
+        elif "/" in subject:
+            explanation = self._service(subject)
+        else:
+            explanation = self._name(fold(subject))
+        if not cordon:
+            return explanation
+        names = {view.name for view in explanation.names}
+        effects = [effect for effect in map(_effect, self._suppose(cordon)) if effect and effect.name in names]
+        return replace(explanation, cordon=cordon, effects=effects)
+
+    def _name(self, name: str) -> Explanation:
+        decisions = self._catalog.names.at(name)
+        claims = [
+            claim for claim in self._claims.at(name) if not any(d.slot.sender == claim.resource for d in decisions)
+        ]
+        wanted_by = [ref for ref, derivation in self._catalog.derivations.items() if name in derivation.names]
+        if not decisions and not claims and not wanted_by:
+            raise Unknown(name, self._subjects())
+        notes = [f"external-dns wants a {claim.type} record here for {claim.resource or 'itself'}" for claim in claims]
+        notes += (f"{ref}: {note}" for ref in sorted(wanted_by) if (note := self._catalog.derivations[ref].note))
+        if not decisions and not claims:
+            notes.insert(0, "no record")
+        return self._explanation(name, notes, decisions, map(str, wanted_by))
+
+    def _service(self, subject: str) -> Explanation:
+        ref = Ref(*subject.split("/")) if subject.count("/") == 2 else None
+        if not ref or ref not in self._catalog.inventory.services:
+            hint = " (a Service outside --source, --namespace, --label-filter or --service-type-filter is not read)"
+            raise Unknown(subject, self._subjects(), hint if subject.startswith("service/") else "")
+        derivation = self._catalog.derivations[ref]
+        slots = {Slot(share.name, share.terms.set_identifier) for share in derivation.shares}
+        notes = [("" if slots else "no record: ") + derivation.note] if derivation.note else []
+        return self._explanation(subject, notes, [self._catalog.names.decisions[slot] for slot in slots], [subject])
+
+    def _node(self, name: str) -> Explanation:
+        inventory, subject = self._catalog.inventory, f"node/{name}"
+        decisions = self._catalog.names.involving(name)
+        if name not in inventory.nodes and not decisions:
+            raise Unknown(subject, (f"node/{other}" for other in inventory.nodes))
+        derivation = self._catalog.derivations.get(Ref("node", "", name))
+        notes = [] if decisions else ["it is a member of no name"]
+        if derivation and derivation.note and "node" in self._catalog.rules.naming.sources:
+            notes.append(f"no name of its own: {derivation.note}")
+        causes = inventory.causes.get(name, ()) if name in inventory.nodes else (DELETED,)
+        return replace(self._explanation(subject, notes, decisions, [subject], name), causes=cause_views(causes))
+
+    def _explanation(
+        self, subject: str, notes: list[str], decisions: Sequence[Decision], resources: Iterable[str], node: str = ""
+    ) -> Explanation:
+        about = set(resources)
+        problems = [problem for problem in self._engine.problems() if problem.resource in about]
+        return Explanation(subject, notes, [self._view(decision, node) for decision in in_order(decisions)], problems)
+
+    def _view(self, decision: Decision, node: str) -> NameView:
+        roster, shares = decision.standing.roster, decision.merged.shares
+        listed = (
+            [*members(decision, [node])] if node else [*members(decision, sorted(roster.members)), *strays(decision)]
+        )
+        return NameView(
+            name=decision.slot.name,
+            set_identifier=decision.slot.set_identifier,
+            sources=list(dict.fromkeys(SourceView(share.terms.resource, share.origin) for share in shares))
+            if not node
+            else [],
+            records=decision.records if not node else (),
+            size=len(roster),
+            floor=decision.floor,
+            cap=decision.merged.cap,
+            own=decision.merged.own,
+            falling_back=decision.falling_back,
+            overruled=self._claims.overrules(decision),
+            members=listed,
+        )
+
+    def _suppose(self, name: str) -> list[Change]:
+        catalog = self._catalog
+        if not (node := catalog.inventory.nodes.get(name)):
+            raise Unknown(name, catalog.inventory.nodes)
+        causes = causes_of(replace(node, unschedulable=True), catalog.rules.withholding, catalog.now)
+        changes = catalog.names.suppose(name, causes)
+        return sorted((c for c in changes if c.old and not self._claims.overrules(c.old)), key=lambda c: _order(c.slot))
+
+    def _subjects(self) -> set[str]:
+        return {slot.name for slot in self._catalog.names.decisions} | set(map(str, self._catalog.derivations))
+
+
+def _effect(change: Change) -> Effect | None:
+    slot, old, new = change
+    if not old or not new or (old.records == new.records and (old.falling_back or not new.falling_back)):
+        return None
+    before, after = ({target for record in decision.records for target in record.targets} for decision in (old, new))
+    return Effect(slot.name, slot.set_identifier, sorted(before - after), sorted(after - before), new.falling_back)

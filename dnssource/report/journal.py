@@ -1,0 +1,115 @@
+"""Tells each change once: in the log, as a Kubernetes Event, and among the recent changes."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterable
+
+from dnssource.derive.arbiter import Change
+from dnssource.derive.catalog import MarkChange, Update
+from dnssource.derive.decision import Decision, Verdict
+from dnssource.model.feed import Notice
+from dnssource.model.objects import Ref
+from dnssource.publish.engine import Engine
+from dnssource.report.status import timestamp
+from dnssource.report.views import Happening
+
+log = logging.getLogger(__name__)
+
+_RECENT = 50  # a screenful
+
+
+class Journal:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.recent: deque[Happening] = deque(maxlen=_RECENT)
+        engine.listeners.append(self._on_update)
+
+    def _on_update(self, update: Update) -> None:
+        for problem in update.problems:
+            self._tell(problem.resource, problem.reason, problem.message, warning=True)
+        altered = [change for change in update.changes if change.altered] if update.marks else []
+        for mark_change in update.marks:
+            self._tell_marks(mark_change, altered)
+        for _, old, new in update.changes:
+            if new and new.falling_back != bool(old and old.falling_back):
+                self._tell_floor(new)
+            if new and log.isEnabledFor(logging.DEBUG):
+                _log_verdicts(new)
+
+    def _tell_marks(self, change: MarkChange, altered: list[Change]) -> None:
+        node = change.node
+        if self._engine.ready.is_set():
+            names = {slot.name for slot, old, new in altered if _lists(old, node) != _lists(new, node)}
+        else:
+            names = {d.slot.name for d in self._engine.catalog.names.involving(node) if not _lists(d, node)}
+        causes = change.after or change.before
+        fields = {
+            "node": node,
+            "marks": ",".join(dict.fromkeys(cause.mark.name for cause in change.after)),
+            "cause": "; ".join(cause.detail for cause in causes),
+            "names": len(names),
+        }
+        listed = ", ".join(map(str, causes))
+        reason, text = (
+            ("Withheld", f"withheld from DNS: {listed}")
+            if change.after
+            else ("Restored", f"restored to DNS: no longer {listed}")
+        )
+        log.info("node %s", reason.lower(), extra={"fields": fields})
+        # A node that was marked before our start is no news to the cluster.
+        self._record(
+            f"node/{node}", reason, f"{text}; names affected: {len(names)}", False, self._engine.ready.is_set()
+        )
+
+    def _tell_floor(self, decision: Decision) -> None:
+        name, resource = decision.slot.name, decision.merged.shares[0].terms.resource
+        if not decision.falling_back:
+            self._tell(resource, "Recovered", f"{name} no longer falls back on marked nodes", warning=False)
+            return
+        standing = decision.standing
+        returned = (causes for key, causes in standing.causes.items() if standing.marks[key] <= decision.tolerated)
+        marks = ", ".join(sorted({cause.mark.name for causes in returned for cause in causes}))
+        message = f"{name} is falling back on marked nodes ({marks}) to keep min-targets {decision.floor}"
+        self._tell(resource, "FallingBack", message, warning=True)
+
+    def _tell(self, resource: str, reason: str, message: str, *, warning: bool) -> None:
+        level = logging.WARNING if warning else logging.INFO
+        log.log(level, "%s", message, extra={"fields": {"resource": resource, "reason": reason}})
+        self._record(resource, reason, message, warning, announce=True)
+
+    def _record(self, resource: str, reason: str, message: str, warning: bool, announce: bool) -> None:
+        self.recent.appendleft(Happening(timestamp(time.time()), resource, warning, message))
+        inventory = self._engine.catalog.inventory
+        kind, _, rest = resource.partition("/")
+        namespace, _, name = rest.rpartition("/")
+        about = inventory.nodes.get(name) if kind == "node" else inventory.services.get(Ref(kind, namespace, name))
+        if about and announce:
+            self._engine.feed.announce(Notice(about.ref, about.uid, warning, reason, message))
+
+
+def _lists(decision: Decision | None, node: str) -> bool:
+    if not decision or node not in decision.standing.roster.members:
+        return False
+    return decision.verdict(node) in (Verdict.PUBLISHED, Verdict.FALLBACK)
+
+
+def _log_verdicts(decision: Decision) -> None:
+    standing = decision.standing
+    fields = {
+        "name": decision.slot.name,
+        "members": len(standing.roster),
+        "marked": _join(
+            f"{key}:{decision.verdict(key)}:{causes[0].mark.name}" for key, causes in standing.causes.items()
+        ),
+        "floor": decision.floor,
+        "fallingBack": decision.falling_back,
+        "cap": decision.merged.cap,
+        "picked": _join(decision.pick.nodes) if decision.pick else "all",
+        "targets": _join(target for record in decision.records for target in record.targets),
+    }
+    log.debug("decided", extra={"fields": fields})
+
+
+def _join(items: Iterable[str]) -> str:
+    return ",".join(sorted(items))

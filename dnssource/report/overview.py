@@ -1,0 +1,63 @@
+"""What /ui shows. Searching and cutting happen here, so the page stays small on any cluster."""
+
+import heapq
+from collections import defaultdict
+from itertools import chain, islice
+
+from dnssource.derive.catalog import Catalog
+from dnssource.derive.decision import Decision
+from dnssource.publish.publisher import Publisher
+from dnssource.report.explain import cause_views, members, strays
+from dnssource.report.journal import Journal
+from dnssource.report.status import marked_nodes, status
+from dnssource.report.views import NameSummary, NodeView, Overview, ZoneView
+
+# About what a person scans before searching.
+_ZONES, _NODES_PER_ZONE, _NAMES, _MEMBERS = 24, 48, 100, 12
+
+
+def overview(publisher: Publisher, journal: Journal, search: str) -> Overview:
+    catalog, search = publisher.engine.catalog, search.strip().lower()
+    zones = _zones(catalog, search)
+    with_node = {decision.slot for decision in catalog.names.involving(search)}
+    found = [
+        decision
+        for slot, decision in catalog.names.decisions.items()
+        if search in slot.name or slot in with_node or search in decision.merged.shares[0].terms.resource
+    ]
+    first = heapq.nsmallest(_NAMES, found, key=lambda d: (not d.falling_back, d.slot.name.startswith("_"), d.slot.name))
+    names = [_summary(decision) for decision in first if not publisher.claims.overrules(decision)]
+    count = len(found) - len(first) + len(names)
+    return Overview(status(publisher), len(zones), zones[:_ZONES], count, names, list(journal.recent))
+
+
+def _zones(catalog: Catalog, search: str) -> list[ZoneView]:
+    marked, sites = marked_nodes(catalog), catalog.inventory.sites
+    by_zone = defaultdict(list)
+    for name in sites.keys() | marked.keys():
+        site = sites.get(name)
+        zone = site.zone if site else ""
+        marks = (cause.mark.name.lower() for cause in marked.get(name, ()))
+        if search in name or search in zone.lower() or (site and search in site.addresses) or search in marks:
+            by_zone[zone].append(name)
+    zones = []
+    for zone, names in sorted(by_zone.items()):
+        first = heapq.nsmallest(_NODES_PER_ZONE, names, key=lambda name: (name not in marked, name))
+        nodes = [NodeView(name, cause_views(marked.get(name, ()))) for name in first]
+        zones.append(ZoneView(zone, len(names), len(marked.keys() & names), nodes))
+    return zones
+
+
+def _summary(decision: Decision) -> NameSummary:
+    standing = decision.standing
+    published = decision.pick.nodes if decision.pick else standing.roster.members
+    keys = dict.fromkeys(chain(islice(standing.marks, _MEMBERS // 2), islice(published, _MEMBERS)))
+    return NameSummary(
+        name=decision.slot.name,
+        set_identifier=decision.slot.set_identifier,
+        resource=decision.merged.shares[0].terms.resource,
+        size=len(standing.roster),
+        falling_back=decision.falling_back,
+        fixed=[f"{record.type} {target}" for record in decision.merged.fixed for target in record.targets[:_MEMBERS]],
+        members=list(islice(chain(members(decision, sorted(list(keys)[:_MEMBERS])), strays(decision)), _MEMBERS)),
+    )

@@ -1,0 +1,141 @@
+"""The JSON of the status routes and of `-o json`. It is public: add fields, and never change one."""
+
+from msgspec import Struct
+
+from dnssource.derive.decision import Verdict
+from dnssource.model.errors import Problem
+from dnssource.model.record import Record
+
+
+class _View(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class CauseView(_View, frozen=True):
+    mark: str
+    detail: str
+
+
+class MemberView(_View, frozen=True):
+    node: str  # empty for an address that is on no node
+    zone: str
+    addresses: tuple[str, ...]
+    verdict: Verdict
+    causes: list[CauseView]
+
+
+class SourceView(_View, frozen=True):
+    resource: str
+    origin: str
+
+
+class NameView(_View, frozen=True):
+    name: str
+    set_identifier: str
+    sources: list[SourceView]  # like `records`, left empty where a node is explained
+    records: tuple[Record, ...]
+    size: int
+    floor: int
+    cap: int
+    own: bool
+    falling_back: bool
+    overruled: bool
+    members: list[MemberView]
+
+
+class Effect(_View, frozen=True):
+    name: str
+    set_identifier: str
+    removed: list[str]
+    added: list[str]
+    falls_back: bool
+
+
+class Explanation(_View, frozen=True):
+    subject: str
+    notes: list[str]
+    names: list[NameView]
+    problems: list[Problem]
+    causes: list[CauseView] = []
+    cordon: str = ""
+    effects: list[Effect] = []
+
+
+class WatchView(_View, frozen=True):
+    resource: str
+    listed: bool
+    objects: int
+    error: str
+
+
+class WithheldGroup(_View, frozen=True):
+    reason: str
+    nodes: list[str]
+
+
+class Status(_View, frozen=True):
+    version: str
+    ready: bool
+    watches: list[WatchView]
+    backend: str
+    backend_error: str
+    last_sync: str  # RFC 3339; empty before the first
+    pending: int
+    nodes: int
+    records: int
+    withheld: list[WithheldGroup]
+    falling_back: list[str]
+    problems: list[Problem]
+
+
+class Hold(_View, frozen=True):
+    name: str  # empty where it is about no name in particular
+    reason: str
+
+
+class Drain(_View, frozen=True):
+    node: str
+    drained: bool
+    holds: list[Hold]
+    ttl: int  # the longest that matters to this node
+    remaining: float  # seconds until no cache can have it, if nothing holds it
+
+
+class Happening(_View, frozen=True):
+    time: str
+    resource: str
+    warning: bool
+    message: str
+
+
+class NodeView(_View, frozen=True):
+    name: str
+    causes: list[CauseView]
+
+
+class ZoneView(_View, frozen=True):
+    zone: str
+    size: int
+    marked: int
+    nodes: list[NodeView]
+
+
+class NameSummary(_View, frozen=True):
+    name: str
+    set_identifier: str
+    resource: str
+    size: int
+    falling_back: bool
+    fixed: list[str]
+    members: list[MemberView]
+
+
+class Overview(_View, frozen=True):
+    """For /ui alone, and so not public. Lists are cut short; the counts are whole."""
+
+    status: Status
+    zone_count: int
+    zones: list[ZoneView]
+    name_count: int
+    names: list[NameSummary]
+    recent: list[Happening]

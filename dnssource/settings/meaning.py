@@ -1,0 +1,86 @@
+"""What the settings mean together: which cannot be combined, and the rules and scope that they give."""
+
+from collections.abc import Iterator
+
+from dnssource.cluster.scope import Scope
+from dnssource.derive.rules import ANNOTATION_PREFIXES, Addressing, Naming, Rules, Withholding
+from dnssource.model.names import DomainFilter
+from dnssource.model.selector import Selector
+from dnssource.settings.table import Settings
+
+_SOURCE_NEEDED = (
+    "--backend={} needs --source (service, node or none). external-dns's own filters do not reach derived records, "
+    "so repeat any --namespace, --label-filter, --annotation-filter, --service-type-filter, --target-net-filter "
+    "and --exclude-target-net here"
+)
+
+
+def contradictions(settings: Settings) -> Iterator[str]:
+    cluster, shared = settings.cluster, settings.shared
+    if cluster.manifests and (cluster.kubeconfig or cluster.context):
+        yield "--manifests cannot be combined with --kubeconfig or --context"
+    if "none" in shared.source and len(shared.source) > 1:
+        yield "--source=none cannot be combined with another source"
+    if shared.ignore_hostname_annotation and not shared.fqdn_template:
+        yield "--ignore-hostname-annotation needs --fqdn-template"
+    if shared.txt_prefix and shared.txt_suffix:
+        yield "--txt-prefix and --txt-suffix cannot be combined"
+
+
+def backend_contradictions(settings: Settings) -> Iterator[str]:
+    backend, shared = settings.backend, settings.shared
+    if backend.backend != "embedded" and not shared.source:
+        yield _SOURCE_NEEDED.format(backend.backend)
+    for kind, flag, value, needed in (
+        ("webhook", "--backend-url", backend.backend_url, True),
+        ("rfc2136", "--rfc2136-server", backend.rfc2136_server, True),
+        ("embedded", "--secondary", backend.secondary, False),
+    ):
+        if value and backend.backend != kind:
+            yield f"{flag} needs --backend={kind}"
+        if needed and not value and backend.backend == kind:
+            yield f"--backend={kind} needs {flag}"
+    if not shared.domain_filter and (backend.backend == "rfc2136" or backend.secondary):
+        yield f"{'--secondary' if backend.secondary else '--backend=rfc2136'} needs --domain-filter, to know the zones"
+
+
+def rules_of(settings: Settings, unset_ttl: int) -> Rules:
+    shared, nodes = settings.shared, settings.nodes
+    return Rules(
+        Naming(
+            sources=shared.source or ("service",),
+            namespaces=shared.namespace,
+            service_types=shared.service_type_filter,
+            label_filter=shared.label_filter or Selector(),
+            annotation_filter=shared.annotation_filter or Selector(),
+            annotation_prefixes=(shared.annotation_prefix,) if shared.annotation_prefix else ANNOTATION_PREFIXES,
+            domains=DomainFilter(shared.domain_filter, shared.exclude_domains),
+            templates=shared.fqdn_template,
+            node_templates=nodes.node_fqdn_template,
+            combine_template=shared.combine_fqdn_annotation,
+            ignore_hostname_annotation=shared.ignore_hostname_annotation,
+        ),
+        Addressing(
+            node_selector=nodes.node_selector or Selector(),
+            publish_internal_services=shared.publish_internal_services,
+            publish_host_ip=shared.publish_host_ip,
+            publish_not_ready=shared.always_publish_not_ready_addresses,
+            expose_internal_ipv6=shared.expose_internal_ipv6,
+            nets=shared.target_net_filter,
+            excluded_nets=shared.exclude_target_net,
+            default_ttl=nodes.default_ttl or unset_ttl,
+        ),
+        Withholding(
+            exclude_unschedulable=shared.exclude_unschedulable,
+            exclude_taints=nodes.exclude_taint,
+            ignore_exclude_label=nodes.ignore_exclude_label,
+            rejoin_delay=nodes.rejoin_delay,
+            floor=nodes.min_targets,
+            cap=nodes.max_targets,
+            spread_key=nodes.spread_key,
+        ),
+    )
+
+
+def scope_of(naming: Naming) -> Scope:
+    return Scope("service" in naming.sources, naming.namespaces, naming.label_filter, naming.service_types)

@@ -1,0 +1,184 @@
+"""The settings. The flags, their help, the variables, the file's keys and docs/settings.md all follow from here.
+
+`--help` imports this module, so it imports nothing slow.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields
+from ipaddress import IPv4Network, IPv6Network
+from typing import Any, NamedTuple
+
+from dnssource.derive.rules import DEFAULT_CAP, DEFAULT_SPREAD_KEY, Floor, parse_cap, parse_ttl
+from dnssource.model.duration import parse_duration
+from dnssource.model.names import HostPort
+from dnssource.model.objects import SERVICE_TYPES
+from dnssource.model.selector import Selector
+from dnssource.model.taint import TaintPattern
+from dnssource.model.template import Template
+from dnssource.settings import values
+from dnssource.settings.values import boolean, one_of
+
+ENV_PREFIX = "DNSSOURCE_"
+DEFAULT_WEBHOOK = "127.0.0.1:8888"  # where external-dns looks for its provider
+
+
+class Option(NamedTuple):
+    metavar: str  # empty for a switch
+    help: str
+    parse: Callable[[str], object]
+    default: str
+    many: bool
+    name: str = ""
+    group: str = ""  # the field of Settings
+
+    @property
+    def key(self) -> str:
+        return self.name.replace("_", "-")
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.key}"
+
+    @property
+    def variable(self) -> str:
+        return ENV_PREFIX + self.name.upper()
+
+
+def _one(metavar: str, text: str, parse: Callable[[str], object] = str, default: str = "") -> Any:
+    return field(metadata={"option": Option(metavar, text, parse, default, many=False)})
+
+
+def _many(metavar: str, text: str, parse: Callable[[str], object] = str) -> Any:
+    return field(metadata={"option": Option(metavar, text, parse, "", many=True)})
+
+
+def _switch(text: str, default: str = "false") -> Any:
+    return _one("", text, boolean, default)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    kubeconfig: str | None = _one("FILE", "Without it: the pod's own credentials, then the usual kubeconfig.")
+    context: str | None = _one("NAME", "The kubeconfig's context.")
+    manifests: tuple[str, ...] = _many("PATH", "Read objects from a file, a folder or - instead of a cluster.")
+
+
+@dataclass(frozen=True)
+class AsInExternalDns:
+    source: tuple[str, ...] = _many(
+        "KIND",
+        "What gets names: service, node or none. The embedded backend takes service; the others need it given.",
+        one_of("service", "node", "none"),
+    )
+    namespace: tuple[str, ...] = _many("NAME", "Only Services in this namespace.", values.namespace)
+    label_filter: Selector | None = _one("SELECTOR", "Only objects with these labels get names.", Selector.parse)
+    annotation_filter: Selector | None = _one("SELECTOR", "Likewise for annotations.", Selector.parse)
+    annotation_prefix: str | None = _one(
+        "PREFIX", "Replaces both of external-dns's prefixes.", values.annotation_prefix
+    )
+    service_type_filter: tuple[str, ...] = _many("TYPE", "Only Services of this type.", one_of(*SERVICE_TYPES))
+    domain_filter: tuple[str, ...] = _many(
+        "DOMAIN", "Only names in this domain. For the embedded backend, each is a zone.", values.domain
+    )
+    exclude_domains: tuple[str, ...] = _many("DOMAIN", "No names in this domain.", values.domain)
+    fqdn_template: tuple[Template, ...] = _many(
+        "TEMPLATE", "Names a Service without a hostname annotation: {{.Name}}.example.org.", Template.parse
+    )
+    combine_fqdn_annotation: bool = _switch("Use the template beside the annotations, or a node's own name.")
+    ignore_hostname_annotation: bool = _switch("Use the template alone.")
+    publish_internal_services: bool = _switch("Publish the cluster IPs of ClusterIP Services.")
+    publish_host_ip: bool = _switch("Publish the host IPs of a headless Service's pods.")
+    always_publish_not_ready_addresses: bool = _switch("Publish a headless Service's endpoints even when not ready.")
+    expose_internal_ipv6: bool = _switch("Add nodes' internal IPv6 addresses to their external ones.")
+    exclude_unschedulable: bool = _switch("Withhold cordoned nodes.", "true")
+    target_net_filter: tuple[IPv4Network | IPv6Network, ...] = _many(
+        "CIDR", "Only derived targets in this network, and so no CNAME or SRV.", values.network
+    )
+    exclude_target_net: tuple[IPv4Network | IPv6Network, ...] = _many(
+        "CIDR", "No derived targets in this network.", values.network
+    )
+    txt_owner_id: str = _one("ID", "external-dns's own: only its records are pushed to.", str, "default")
+    txt_prefix: str | None = _one("TEXT", "external-dns's own, to find the ownership records.")
+    txt_suffix: str | None = _one("TEXT", "Likewise.")
+    dry_run: bool = _switch("Log each write to the backend, and make none.")
+    log_level: str = _one(
+        "LEVEL",
+        "debug, info, warning or error.",
+        one_of("debug", "info", "warning", "error", warn="warning", fatal="error", panic="error", trace="debug"),
+        "info",
+    )
+    log_format: str = _one("FORMAT", "text or json.", one_of("text", "json"), "text")
+
+
+@dataclass(frozen=True)
+class Nodes:
+    node_selector: Selector | None = _one("SELECTOR", "The nodes of NodePort and node names.", Selector.parse)
+    exclude_taint: tuple[TaintPattern, ...] = _many(
+        "KEY[=VALUE][:EFFECT]", "Another taint that marks a node as Leaving. The key * is any.", TaintPattern.parse
+    )
+    ignore_exclude_label: bool = _switch("Publish nodes labelled exclude-from-external-load-balancers.")
+    min_targets: Floor = _one("N[%]", "Let marked nodes back in while a name has fewer members.", Floor.parse, "1")
+    max_targets: int = _one("N", "At most this many nodes in a name; 0 for no cap.", parse_cap, str(DEFAULT_CAP))
+    spread_key: str = _one("LABEL", "A capped name spreads over its values.", values.label_key, DEFAULT_SPREAD_KEY)
+    rejoin_delay: float = _one("DURATION", "Withhold a node until it has been Ready this long.", parse_duration, "0s")
+    node_fqdn_template: tuple[Template, ...] = _many(
+        "TEMPLATE", "Names nodes, in place of --fqdn-template.", Template.parse
+    )
+    default_ttl: int | None = _one(
+        "DURATION", "Without a ttl annotation. Otherwise 60s, or unset with another backend.", parse_ttl
+    )
+
+
+@dataclass(frozen=True)
+class Listeners:
+    webhook_listen: HostPort = _one(
+        "HOST:PORT", "The webhook, the status routes and /ui.", HostPort.parse, DEFAULT_WEBHOOK
+    )
+    metrics_listen: HostPort = _one("HOST:PORT", "/healthz, /readyz and /metrics.", HostPort.parse, "0.0.0.0:8080")
+    status_listen: HostPort | None = _one("HOST:PORT", "GET /records, the status routes and /ui.", HostPort.parse)
+    dns_listen: HostPort = _one(
+        "HOST:PORT", "The embedded backend's DNS, UDP and TCP.", HostPort.parse, "127.0.0.1:1053"
+    )
+
+
+@dataclass(frozen=True)
+class Backend:
+    backend: str = _one("KIND", "embedded, webhook or rfc2136.", one_of("embedded", "webhook", "rfc2136"), "embedded")
+    state_file: str | None = _one("FILE", "Keeps external-dns's records and deleted nodes across restarts.")
+    startup_grace: float = _one(
+        "DURATION", "With no stored state, SERVFAIL unknown names until a sync, or this long.", parse_duration, "0s"
+    )
+    backend_url: str | None = _one("URL", "The webhook provider behind --backend=webhook.", values.url)
+    backend_timeout: float = _one(
+        "DURATION", "For one request to another backend. Keep it under external-dns's 15s.", values.time_limit, "12s"
+    )
+    rfc2136_server: HostPort | None = _one("HOST:PORT", "The primary behind --backend=rfc2136.", values.peer)
+    tsig_key_file: str | None = _one("FILE", "A key in BIND's format, for updates, transfers and NOTIFY.")
+    nameserver: tuple[str, ...] = _many("NAME", "An NS record of the embedded backend's zones.", values.host_name)
+    secondary: tuple[HostPort, ...] = _many("HOST:PORT", "A secondary of the embedded backend.", values.peer)
+    push: bool = _switch("Write changed targets to another backend at once, without waiting for a sync.", "true")
+
+
+@dataclass(frozen=True)
+class Asking:
+    url: str | None = _one("URL", f"Its webhook or status listener; otherwise http://{DEFAULT_WEBHOOK}.", values.url)
+
+
+@dataclass(frozen=True)
+class Settings:
+    cluster: Cluster = field(metadata={"title": "Cluster"})
+    shared: AsInExternalDns = field(metadata={"title": "As in external-dns"})
+    nodes: Nodes = field(metadata={"title": "Nodes"})
+    listeners: Listeners = field(metadata={"title": "Listeners"})
+    backend: Backend = field(metadata={"title": "Backend"})
+    asking: Asking = field(metadata={"title": "Asking a running instance"})
+
+
+def _options() -> Iterator[Option]:
+    for group in fields(Settings):
+        for item in fields(group.type):  # type: ignore[arg-type]
+            yield item.metadata["option"]._replace(name=item.name, group=group.name)
+
+
+TITLES: dict[str, str] = {group.name: group.metadata["title"] for group in fields(Settings)}
+OPTIONS = {option.name: option for option in _options()}

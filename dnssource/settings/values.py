@@ -1,0 +1,85 @@
+"""Parsers for the kinds of value that only settings have."""
+
+import re
+from collections.abc import Callable
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from urllib.parse import urlsplit
+
+from dnssource.model.duration import parse_duration
+from dnssource.model.errors import quote
+from dnssource.model.names import HostPort, parse_name
+from dnssource.model.selector import KEY
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise ValueError(f"{quote(text)} is not true or false")
+    return _BOOLEANS[text.lower()]
+
+
+def one_of(*choices: str, **aliases: str) -> Callable[[str], str]:
+    known = {choice.lower(): choice for choice in choices} | aliases
+
+    def parse(text: str) -> str:
+        if text.lower() not in known:
+            raise ValueError(f"{quote(text)} is not one of {', '.join(choices)}")
+        return known[text.lower()]
+
+    return parse
+
+
+def matching(pattern: str, what: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"{quote(text)} is not {what}")
+        return text
+
+    return parse
+
+
+namespace = matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace")
+label_key = matching(KEY, "a label key")
+annotation_prefix = matching(r"[a-z0-9.-]+/", "a prefix that ends in a slash, such as example.org/")
+
+
+def host_name(text: str) -> str:
+    if "*" in text:
+        raise ValueError(f"{quote(text)} is a wildcard")
+    return parse_name(text)
+
+
+def domain(text: str) -> str:
+    return "." + host_name(text[1:]) if text.startswith(".") else host_name(text)
+
+
+def network(text: str) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(text, strict=False)
+    except ValueError:
+        raise ValueError(f"{quote(text)} is not a network such as 192.0.2.0/24") from None
+
+
+def peer(text: str) -> HostPort:
+    address = HostPort.parse(text)
+    if not address.host or not address.port:
+        raise ValueError(f"{quote(text)} is not HOST:PORT")
+    return address
+
+
+def time_limit(text: str) -> float:
+    if not (seconds := parse_duration(text)):
+        raise ValueError("it must be longer than 0s")
+    return seconds
+
+
+def url(text: str) -> str:
+    """The message does not repeat it, since it may hold a password."""
+    try:
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return text.rstrip("/")
+    except ValueError:
+        pass
+    raise ValueError("it is not an http:// or https:// URL")

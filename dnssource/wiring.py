@@ -1,0 +1,97 @@
+"""Puts the parts together, and gives them their lifetime."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+
+from dnssource import __version__
+from dnssource.api.listener import Listener, make_app
+from dnssource.api.metrics import metrics_routes
+from dnssource.api.status import status_routes
+from dnssource.api.webhook import records_route, webhook_routes
+from dnssource.backends.base import Backend
+from dnssource.backends.rfc2136 import Rfc2136Backend
+from dnssource.backends.webhook import WebhookBackend
+from dnssource.model.record import DEFAULT_TTL
+from dnssource.nameserver.keyfile import load_key
+from dnssource.nameserver.server import Nameserver
+from dnssource.nameserver.zones import Zones
+from dnssource.publish.embedded import Embedded
+from dnssource.publish.engine import Engine
+from dnssource.publish.ownership import Registry
+from dnssource.publish.publisher import Publisher
+from dnssource.publish.relay import Relay, RelayOptions
+from dnssource.publish.state import StateFile
+from dnssource.reading import make_engine, run_until
+from dnssource.report.journal import Journal
+from dnssource.settings.table import Settings
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with contextlib.AsyncExitStack() as stack:
+        state = stack.enter_context(contextlib.closing(StateFile(settings.backend.state_file)))
+        unset_ttl = DEFAULT_TTL if settings.backend.backend == "embedded" else 0
+        engine = make_engine(settings, unset_ttl, state.saved.deleted_nodes, once=False)
+        journal = Journal(engine)
+        publisher, nameserver = _make_publisher(settings, engine, state)
+        if nameserver:
+            await nameserver.start()
+            stack.push_async_callback(nameserver.close)
+        # The listeners close first, so that no write arrives while the last pushes are flushed.
+        stack.push_async_callback(publisher.close)
+        for listener in _listeners(settings, publisher, journal, nameserver):
+            await stack.enter_async_context(listener)
+        fields = {"version": __version__, "backend": publisher.backend, "webhook": settings.listeners.webhook_listen}
+        log.info("listening", extra={"fields": fields | ({"dns": nameserver.address} if nameserver else {})})
+        await run_until(stop, engine, publisher.run(), _when_ready(settings, engine))
+        log.info("stopping")
+
+
+async def _when_ready(settings: Settings, engine: Engine) -> None:
+    await engine.ready.wait()
+    gc.freeze()  # searching the whole catalog for garbage would stall DNS
+    if settings.backend.backend == "embedded" and not settings.shared.domain_filter:
+        log.warning(
+            "no --domain-filter, so there are no zones: names are answered wherever they lie, which suits only a trial"
+        )
+    catalog = engine.catalog
+    log.info("ready", extra={"fields": {"nodes": len(catalog.inventory.nodes), "names": len(catalog.names.decisions)}})
+
+
+def _make_publisher(settings: Settings, engine: Engine, state: StateFile) -> tuple[Publisher, Nameserver | None]:
+    options, shared, rules = settings.backend, settings.shared, engine.catalog.rules
+    key = load_key(options.tsig_key_file) if options.tsig_key_file else None
+    backend: Backend
+    if options.backend_url:
+        backend = WebhookBackend(options.backend_url)
+    elif options.rfc2136_server:
+        backend = Rfc2136Backend(options.rfc2136_server, key, rules.naming.domains)
+    else:
+        ttl = rules.addressing.default_ttl
+        zones = Zones(shared.domain_filter, options.nameserver, ttl)
+        server = Nameserver(zones, settings.listeners.dns_listen, key, options.secondary)
+        return Embedded(
+            engine, state, zones, server, ttl=ttl, grace=options.startup_grace, dry_run=shared.dry_run
+        ), server
+    registry = Registry(shared.txt_owner_id, shared.txt_prefix or "", shared.txt_suffix or "")
+    relaying = RelayOptions(options.backend, registry, options.backend_timeout, options.push, shared.dry_run)
+    return Relay(engine, state, backend, relaying), None
+
+
+def _listeners(
+    settings: Settings, publisher: Publisher, journal: Journal, nameserver: Nameserver | None
+) -> list[Listener]:
+    addresses, status = settings.listeners, status_routes(publisher, journal)
+    planned = (
+        ("--webhook-listen", addresses.webhook_listen, [*webhook_routes(publisher), *status]),
+        ("--metrics-listen", addresses.metrics_listen, metrics_routes(publisher, nameserver)),
+        ("--status-listen", addresses.status_listen, [records_route(publisher), *status]),
+    )
+    return [Listener(make_app(routes), address, flag) for flag, address, routes in planned if address]
