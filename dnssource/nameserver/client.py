@@ -11,6 +11,7 @@ from typing import Any
 import dns.exception
 import dns.flags
 import dns.message
+import dns.opcode
 import dns.rcode
 import dns.tsig
 from dns.rdatatype import SOA
@@ -22,6 +23,8 @@ from dnssource.nameserver.rdata import encode_name
 
 _SILENCE = 30  # seconds without a message after which the server is taken for dead
 _THREAD_FROM = 2048  # bytes: parsing more than this would hold the event loop for over 10 ms
+# Bytes taken ahead of parsing, enough for a million records: Knot hangs up on a reader that pauses for 0.5 s.
+_READ_AHEAD = 64 * 2**20
 
 _KEY_TROUBLE: dict[type[Exception], str] = {
     dns.tsig.PeerBadKey: "it does not accept the TSIG key for this (BADKEY)",
@@ -58,6 +61,7 @@ class Replies:
     def __init__(self, reader: asyncio.StreamReader, request: bytes, key: dns.tsig.Key | None, mac: bytes) -> None:
         self._reader = reader
         self._id = int.from_bytes(request[:2])
+        self._opcode = dns.opcode.from_flags(int.from_bytes(request[2:4]))
         self._key = key
         self._mac = mac
         self._context: Any = None
@@ -77,7 +81,7 @@ class Replies:
                 one_rr_per_rrset=True,
             )
             reply = parse() if len(wire) < _THREAD_FROM else await asyncio.to_thread(parse)
-        if reply.id != self._id or not reply.flags & dns.flags.QR:
+        if (reply.id, reply.opcode()) != (self._id, self._opcode) or not reply.flags & dns.flags.QR:
             raise ExchangeError("its reply is not for our request")
         first = self._context is None
         self._context, self._signed = reply.tsig_ctx, reply.had_tsig
@@ -111,7 +115,7 @@ class Client:
         with _explained():
             async with asyncio.timeout(_SILENCE):
                 reader, writer = await asyncio.open_connection(
-                    self.server.host or "localhost", self.server.port, local_addr=self._source
+                    self.server.host or "localhost", self.server.port, local_addr=self._source, limit=_READ_AHEAD
                 )
         try:
             writer.write(framed(request))

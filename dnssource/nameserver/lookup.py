@@ -32,12 +32,13 @@ def lookup(zones: Zones, name: str, type: int) -> Answer:
     chain: tuple[RRset, ...] = ()
     for _ in range(_MAX_CHAIN):
         step = _step(zones, name, type)
-        if step.own and not chain:
+        last = not step.answer or step.answer[-1].type != CNAME or type in (CNAME, ANY)
+        if last and not chain:
             return step
-        if chain and step.rcode in (REFUSED, SERVFAIL):
+        if step.rcode in (REFUSED, SERVFAIL):
             break  # the resolver follows the alias from here
         chain += tuple(rrset for rrset in step.answer if rrset not in chain)
-        if not step.answer or step.answer[-1].type != CNAME or type in (CNAME, ANY):
+        if last:
             return Answer(step.rcode, chain, step.authority, step.additional)
         name = rdata.decode_name(step.answer[-1].rdatas[0])
     return Answer(NOERROR, chain)

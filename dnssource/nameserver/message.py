@@ -57,23 +57,23 @@ class Body:
 
     def add(self, rrset: RRset) -> int:
         """Adds as many of the records as a message has room for, and returns their number."""
-        fields = _FIELDS.pack(rrset.type, rrset.rdclass, rrset.ttl)
-        first = self._pointer(rrset.name) or encode_name(rrset.name)
-        offset = self._offsets.get(rrset.name, self.end)
-        later = (0xC000 | offset).to_bytes(2) if offset < POINTER_REACH else first
+        name, type, ttl, rdatas, rdclass = rrset
+        offset = self._offsets.get(name, self.end)
+        later = (0xC000 | offset).to_bytes(2) if offset < POINTER_REACH else encode_name(name)
+        first = later if name in self._offsets else encode_name(name)
+        fields = _FIELDS.pack(type, rdclass, ttl)
         room = MAX_CONTENT - self.end - (len(first) - len(later))
-        rdatas = rrset.rdatas
-        if rrset.size > room:
+        if len(lengths := set(map(len, rdatas))) == 1:  # addresses, above all: no work for each of them
+            length = lengths.pop()
+            fields += length.to_bytes(2)
+            fitting = rdatas[: max(room, 0) // (len(later) + len(fields) + length)]
+        else:
             ends = accumulate(len(later) + _OVERHEAD + len(rdata) for rdata in rdatas)
-            rdatas = rdatas[: sum(end <= room for end in ends)]
-        if rdatas:
-            self._offsets[rrset.name] = offset
-            self.wire += first + fields + (later + fields).join([len(rdata).to_bytes(2) + rdata for rdata in rdatas])
-        return len(rdatas)
-
-    def _pointer(self, name: str) -> bytes:
-        offset = self._offsets.get(name, POINTER_REACH)
-        return (0xC000 | offset).to_bytes(2) if offset < POINTER_REACH else b""
+            fitting = [len(rdata).to_bytes(2) + rdata for rdata, end in zip(rdatas, ends, strict=True) if end <= room]
+        if fitting:
+            self._offsets[name] = offset
+            self.wire += first + fields + (later + fields).join(fitting)
+        return len(fitting)
 
 
 class Signer:

@@ -37,8 +37,8 @@ _ESCAPES = (
 
 def encode_name(name: str) -> bytes:
     """Takes a folded name that is known to be valid, or one from `decode_name`."""
-    labels = [label.replace(_INNER_DOT, ".").encode("latin-1") for label in name.split(".") if label]
-    return b"".join([bytes((len(label),)) + label for label in labels]) + b"\0"
+    counted = "".join([chr(len(label)) + label for label in name.split(".") if label])
+    return counted.replace(_INNER_DOT, ".").encode("latin-1") + b"\0"
 
 
 def decode_name(wire: bytes) -> str:

@@ -131,9 +131,13 @@ class Responder:
         name, type = decode_name(question[:-4]), int.from_bytes(question[-4:-2])
         found = lookup(self._zones, name, type)
         body = Body(name)
-        counts = [sum(map(body.add, section)) for section in (found.answer, found.authority, found.additional)]
-        flags = int(found.rcode) | (_AA if found.authoritative else 0)
-        answer = Rendered(flags, counts[0], counts[1], counts[2], bytes(body.wire))
+        answer = Rendered(
+            int(found.rcode) | (_AA if found.authoritative else 0),
+            sum(map(body.add, found.answer)),
+            sum(map(body.add, found.authority)),
+            sum(map(body.add, found.additional)),
+            bytes(body.wire),
+        )
         if found.own:
             self._zones.cache.lasting[question] = answer
         else:

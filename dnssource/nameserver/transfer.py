@@ -12,12 +12,14 @@ def transfer(zones: Zones, origin: str) -> Iterator[tuple[int, bytes]]:
     """Each message's number of records, and the records. Changes made meanwhile do not show."""
     count, body = 0, Body(origin)
     for rrset in _rrsets(zones, origin):
-        while rrset.rdatas:
+        while True:
             if body.end >= POINTER_REACH:  # also keeps the work between two turns of the event loop short
                 yield count, bytes(body.wire)
                 count, body = 0, Body(origin)
             added = body.add(rrset)
             count += added
+            if added == len(rrset.rdatas):
+                break
             rrset = rrset._replace(rdatas=rrset.rdatas[added:])
     yield count, bytes(body.wire)
 

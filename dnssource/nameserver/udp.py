@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import sys
-from typing import cast
 
 from dnssource.nameserver.responder import MAX_UDP, Responder
 
@@ -37,7 +36,7 @@ class UdpListener:
         for _ in range(_BATCH):
             try:
                 packet, info, _flags, peer = sock.recvmsg(MAX_UDP + 1, info_size)
-                if reply := cast("bytes | None", respond(packet, False)):
+                if isinstance(reply := respond(packet, False), bytes):
                     if info:
                         sock.sendmsg([reply], [_source(*info[0])], 0, peer)
                     else:

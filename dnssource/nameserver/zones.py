@@ -16,11 +16,13 @@ SERIAL_SPACE = 2**32
 NEGATIVE_TTL = 10  # a name that was asked for just before it appeared is soon found
 
 _DEFAULT_NAMESERVER = "ns.invalid"  # in no zone, so that secondaries miss no address, and nobody's host (RFC 6761)
-_MAILBOX = "nobody.invalid"
+_MAILBOX = rdata.encode_name("nobody.invalid")
 _NS_TTL = 300
 # NOTIFY carries the changes. Refresh and retry only make up for a lost one; old answers beat none for a week.
 _REFRESH, _RETRY, _EXPIRE = 60, 10, 7 * 86400
-_MAX_MERGED = 1024  # names kept encoded: enough for the wildcards and aliases that many answers share
+# Targets kept encoded: enough for the wildcards and aliases that many answers share, and quick to free in a cordon.
+_MAX_MERGED = 10_000
+_NAME_COST = 10  # a name takes about as much memory as this many targets
 
 
 class Coverage(enum.Enum):
@@ -39,7 +41,10 @@ def lineage(name: str) -> Iterator[str]:
 
 
 def closest(name: str, among: Container[str]) -> str | None:
-    return next((ancestor for ancestor in lineage(name) if ancestor in among), None)
+    """The name or its nearest ancestor among those."""
+    while name and name not in among:
+        name = name.partition(".")[2]
+    return name or None
 
 
 class Zones:
@@ -56,6 +61,7 @@ class Zones:
         self._coverage = Coverage.NONE
         self._descendants: dict[str, int] = {}
         self._merged: dict[str, dict[int, RRset]] = {}
+        self._merged_size = 0
         for origin in self.origins:
             self._count(origin, 1)
 
@@ -111,8 +117,10 @@ class Zones:
         rrsets = self._merged.get(name)
         if rrsets is None:
             rrsets = self.merge(name, self.records.get(name, ()))
-            if len(self._merged) >= _MAX_MERGED:
+            if self._merged_size > _MAX_MERGED:
                 self._merged.clear()
+                self._merged_size = 0
+            self._merged_size += _NAME_COST + sum(len(rrset.rdatas) for rrset in rrsets.values())
             self._merged[name] = rrsets
         return {SOA: self.soa(name), NS: self.ns(name), **rrsets} if name in self.origins else rrsets
 
@@ -136,7 +144,7 @@ class Zones:
 
     def soa(self, origin: str) -> RRset:
         numbers = struct.pack("!5I", self.serial % SERIAL_SPACE, _REFRESH, _RETRY, _EXPIRE, NEGATIVE_TTL)
-        return RRset(origin, SOA, NEGATIVE_TTL, [self._nameservers[0] + rdata.encode_name(_MAILBOX) + numbers])
+        return RRset(origin, SOA, NEGATIVE_TTL, [self._nameservers[0] + _MAILBOX + numbers])
 
     def ns(self, origin: str) -> RRset:
         return RRset(origin, NS, _NS_TTL, self._nameservers)

@@ -206,6 +206,21 @@ async def test_a_transfer_goes_on_when_its_caller_gives_up(connect, sent):
         assert sent.count("AXFR") == 1
 
 
+async def test_a_transfer_is_taken_faster_than_it_is_parsed(connect, monkeypatch):
+    """Knot hangs up on a client that leaves it unable to send for half a second."""
+    bulk = "\n".join(f"n{n} TYPE65280 \\# 30000 {'00' * 30_000}" for n in range(400))
+    with Knot({"example.org": f"{bulk}\nz A 192.0.2.1"}) as server:
+        delays, to_thread = [1.0], asyncio.to_thread
+
+        async def slow_at_first(parse):
+            await asyncio.sleep(delays.pop() if delays else 0)
+            return await to_thread(parse)
+
+        monkeypatch.setattr(asyncio, "to_thread", slow_at_first)
+        assert [key.name for key in await listed(connect(server.port))] == ["z.example.org"]
+        assert not delays
+
+
 @pytest.mark.parametrize(
     ("key", "cause"),
     [(dns.tsig.Key(KEY.name, b"wrong"), "BADSIG"), (dns.tsig.Key("unknown", KEY.secret), "BADKEY"), (None, "transfer")],

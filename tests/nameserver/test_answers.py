@@ -119,6 +119,8 @@ def test_a_set_too_big_for_tcp_answers_with_as_many_as_fit():
         reply = ask(zones, name, use_edns=0)
         assert 4060 < len(reply.answer[-1]) < 4096
         assert not reply.flags & dns.flags.TC
+    texts = make_zones([record("big", "TXT", *("x" * size for size in range(1000, 1100)))])
+    assert len(ask(texts, "big", "TXT").answer[0]) == 62
 
 
 @pytest.mark.parametrize(
