@@ -139,6 +139,8 @@ class Mirror:
             overlay |= results
         self._listed = ()
         self._note(results)
+        if any(new and not old and not new.ttl for old, new in writes):
+            self._trusted = False  # only the backend knows which TTL it chose
         return len(writes)
 
     def _note(self, records: Wishes) -> None:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dnssource.backends.base import Backend, BackendError
+from dnssource.backends.base import Backend, BackendError, Refused
 from dnssource.derive.catalog import Update
 from dnssource.model.errors import Problem
 from dnssource.model.names import DomainFilter, fold
@@ -101,12 +101,19 @@ class Relay(Publisher):
             ]
             self._unsynced.update(record.key for record in unseen)
             self._follow([*self.claims.records.values(), *unseen])
+            # The TXT that owns an apex lies outside the zone. As with external-dns alone, its record does without it.
+            txts = [record for record in upserts if owned_name(record)]
+            doubtful = {txt.key: txt for txt, why in zip(txts, await self._backend.refusals(txts), strict=True) if why}
             groups: dict[str, dict[Key, Record | None]] = defaultdict(dict)
             for record in changes.removals:
                 groups[owned_name(record) or record.key.name][record.key] = None
-            for record in await self._retargeted(upserts):
+            for record in await self._retargeted([record for record in upserts if record.key not in doubtful]):
                 groups[owned_name(record) or record.name][record.key] = record
             await self._mirror.write(list(groups.values()))
+            try:
+                await self._mirror.write([{key: txt} for key, txt in doubtful.items()])
+            except Refused as error:
+                log.warning("%s; a --txt-prefix that ends in a dot keeps ownership records inside the zone", error)
 
     async def run(self) -> None:
         await asyncio.gather(super().run(), self._pacer.run(), self._read_once())
