@@ -48,21 +48,21 @@ async def serve(settings: Settings) -> None:
         stack.push_async_callback(publisher.close)
         for listener in _listeners(settings, publisher, journal, nameserver):
             await stack.enter_async_context(listener)
-        fields = {"version": __version__, "backend": publisher.backend, "webhook": settings.listeners.webhook_listen}
-        log.info("listening", extra={"fields": fields | ({"dns": nameserver.address} if nameserver else {})})
-        await run_until(stop, engine, publisher.run(), _when_ready(settings, engine))
+        await run_until(stop, engine, publisher.run(), _when_ready(settings, engine, nameserver))
         log.info("stopping")
 
 
-async def _when_ready(settings: Settings, engine: Engine) -> None:
+async def _when_ready(settings: Settings, engine: Engine, nameserver: Nameserver | None) -> None:
     await engine.ready.wait()
     gc.freeze()  # searching the whole catalog for garbage would stall DNS
-    if settings.backend.backend == "embedded" and not settings.shared.domain_filter:
+    if nameserver and not settings.shared.domain_filter:
         log.warning(
             "no --domain-filter, so there are no zones: names are answered wherever they lie, which suits only a trial"
         )
-    catalog = engine.catalog
-    log.info("ready", extra={"fields": {"nodes": len(catalog.inventory.nodes), "names": len(catalog.names.decisions)}})
+    fields: dict[str, object] = {"version": __version__, "backend": settings.backend.backend}
+    fields |= {"webhook": settings.listeners.webhook_listen} | ({"dns": nameserver.address} if nameserver else {})
+    fields |= {"nodes": len(engine.catalog.inventory.nodes), "names": len(engine.catalog.names.decisions)}
+    log.info("ready", extra={"fields": fields})
 
 
 def _make_publisher(settings: Settings, engine: Engine, state: StateFile) -> tuple[Publisher, Nameserver | None]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dnssource.model.names import fold
 from dnssource.model.record import Key, Record
@@ -16,15 +17,24 @@ class Heritage(NamedTuple):
     resource: str
 
 
+def _heritage(target: str) -> Heritage | None:
+    text = target.replace('" "', "").strip('"')  # a long value may come back in several quoted parts
+    fields = dict(part.partition("=")[::2] for part in text.split(","))
+    if fields.get("heritage") != "external-dns":
+        return None
+    return Heritage(fields.get("external-dns/owner", ""), fields.get("external-dns/resource", ""))
+
+
 def heritages(txt: Record) -> list[Heritage]:
-    found = []
-    for target in txt.targets:
-        # A long value may come back in several quoted parts.
-        text = target.replace('" "', "").strip('"')
-        fields = dict(part.partition("=")[::2] for part in text.split(","))
-        if fields.get("heritage") == "external-dns":
-            found.append(Heritage(fields.get("external-dns/owner", ""), fields.get("external-dns/resource", "")))
-    return found
+    return list(filter(None, map(_heritage, txt.targets)))
+
+
+def sparing_other_text(txt: Record, held: Record | None, *, delete: bool) -> Record | None:
+    """What a write leaves at a key. Up to v0.17, an ownership TXT shares its name with SPF records and the like."""
+    others = tuple(target for target in held.targets if not _heritage(target)) if held and heritages(txt) else ()
+    if not held or not others:
+        return None if delete else txt
+    return replace(held, targets=others if delete else (*filter(_heritage, txt.targets), *others))
 
 
 def owned_name(record: Record) -> str:

@@ -16,7 +16,7 @@ from dnssource.model.names import DomainFilter, fold
 from dnssource.model.record import Changes, Key, Record
 from dnssource.publish.engine import Engine
 from dnssource.publish.mirror import Mirror, inherit, same_targets
-from dnssource.publish.ownership import Registry, owned_name
+from dnssource.publish.ownership import Registry, owned_name, sparing_other_text
 from dnssource.publish.pacer import Pacer
 from dnssource.publish.publisher import Publisher, as_written, refused
 from dnssource.publish.sent import addresses_of
@@ -105,10 +105,11 @@ class Relay(Publisher):
             txts = [record for record in upserts if owned_name(record)]
             doubtful = {txt.key: txt for txt, why in zip(txts, await self._backend.refusals(txts), strict=True) if why}
             groups: dict[str, dict[Key, Record | None]] = defaultdict(dict)
-            for record in changes.removals:
-                groups[owned_name(record) or record.key.name][record.key] = None
-            for record in await self._retargeted([record for record in upserts if record.key not in doubtful]):
-                groups[owned_name(record) or record.name][record.key] = record
+            written = await self._retargeted([record for record in upserts if record.key not in doubtful])
+            for records, delete in ((changes.removals, True), (written, False)):
+                for record in records:
+                    wish = sparing_other_text(record, self._mirror.held.get(record.key), delete=delete)
+                    groups[owned_name(record) or record.key.name][record.key] = wish
             await self._mirror.write(list(groups.values()))
             try:
                 await self._mirror.write([{key: txt} for key, txt in doubtful.items()])
@@ -225,7 +226,7 @@ class Relay(Publisher):
                 message = f"{held.key} is not pushed to: no ownership TXT names --txt-owner-id={registry.owner}"
                 unowned.append(Problem(wanted.resource, "NotOwned", message))
             # Before any sync, another resource's record may be one that wins over ours.
-            elif "seen_sync" in self._counters or self.claims.gives_way(record):
+            elif "seen_sync" in self._counters or self.claims.gives_way(record) or self.claims.on(held.key):
                 stale.append(record)
         if unowned or stale:
             self.engine.report(("push", name), unowned)

@@ -1,6 +1,7 @@
 """The state file. docs/limits.md describes its format."""
 
 import asyncio
+import os
 import sqlite3
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -49,7 +50,7 @@ class StateFile:
             except BaseException:
                 self._db.close()
                 raise
-        except (sqlite3.Error, msgspec.DecodeError, UnicodeError, TypeError) as error:
+        except (sqlite3.Error, OSError, msgspec.DecodeError, UnicodeError, TypeError) as error:
             raise StateError(f"state file {path}: {_explain(error)}") from None
 
     async def save(self, **tables: Any) -> None:
@@ -66,11 +67,11 @@ class StateFile:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("BEGIN EXCLUSIVE")
         owner, version = (db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version"))
-        if not owner and not version and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        if not self._path or not os.path.getsize(self._path):
             for table in State._fields:
                 db.execute(f"CREATE TABLE {table} (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
         elif owner != _APPLICATION_ID:
-            raise StateError(f"state file {self._path}: it is another program's database")
+            raise StateError(f"state file {self._path}: it is damaged, or another program's file")
         elif version != FORMAT_VERSION:
             raise StateError(
                 f"state file {self._path}: it has format {version}, and this release reads format {FORMAT_VERSION}; "
