@@ -1,0 +1,76 @@
+# Prometheus alert rules. For the Prometheus Operator, put `groups` under a PrometheusRule's `spec`.
+groups:
+  - name: dnssource
+    rules:
+      - alert: DnssourceAbsent
+        expr: absent(dnssource_build_info)
+        for: 5m # longer than a pod takes to move
+        labels: {severity: critical}
+        annotations:
+          summary: No dnssource is being scraped.
+          description: Nodes that fail now stay in DNS, and the embedded backend does not answer.
+
+      - alert: DnssourceNotReady
+        expr: dnssource_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: dnssource has not read the cluster since it started.
+          description: Syncs fail and the embedded backend answers SERVFAIL. The log names the cause.
+
+      - alert: DnssourceWatchStale
+        expr: dnssource_watch_age_seconds > 180 # a quiet watch is renewed every minute
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: dnssource no longer hears about {{ $labels.resource }}.
+          description: It serves the last state that it knew. `dnssource status` names the cause.
+
+      - alert: DnssourceBackendFailing
+        expr: dnssource_backend_failing == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: dnssource cannot use its backend.
+          description: No change reaches DNS. `dnssource status` names the cause.
+
+      - alert: DnssourceChangesPending
+        expr: dnssource_pending_names > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The backend or a secondary has not confirmed a change.
+          description: A withheld node may still get traffic. The log names the record or the secondary.
+
+      - alert: DnssourceFallingBack
+        expr: dnssource_names_falling_back > 0
+        for: 10m # a drain can do this briefly
+        labels: {severity: warning}
+        annotations:
+          summary: Names list marked nodes to keep their minimum.
+          description: "`dnssource status` lists the names, and `dnssource explain NAME` the nodes."
+
+      - alert: DnssourceSyncStale
+        # The stamp stays 0 where there is no external-dns.
+        expr: time() - (dnssource_last_sync_timestamp_seconds > 0) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: external-dns has stopped syncing.
+          description: Its own names, and with another backend all names, are neither created nor deleted.
+
+      - alert: DnssourceServfail
+        expr: rate(dnssource_dns_queries_total{rcode="SERVFAIL"}[2m]) > 0
+        for: 10m # longer than the start-up grace
+        labels: {severity: warning}
+        annotations:
+          summary: The embedded backend keeps answering SERVFAIL.
+          description: It is still waiting for the cluster or for external-dns's first sync.
+
+      - alert: DnssourceProblems
+        expr: dnssource_problems > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Some annotations or records are not being used.
+          description: "`dnssource status` lists them."

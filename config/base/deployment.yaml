@@ -1,0 +1,61 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: dnssource
+spec:
+  replicas: 1
+  strategy:
+    type: Recreate # the state file has one user, and so has a ReadWriteOnce volume
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: dnssource
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: dnssource
+    spec:
+      serviceAccountName: dnssource
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      # Our own node can be the one that dies, and the default is to stay on it for 300 s.
+      tolerations:
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+      containers:
+        - name: dnssource
+          image: registry.invalid/dnssource:latest # a placeholder: build and push your own
+          args:
+            - serve
+            - --state-file=/var/lib/dnssource/state.db
+            - --metrics-listen=:8080 # with no host, IPv6 too
+            - --dns-listen=:1053
+          envFrom:
+            - configMapRef: {name: dnssource}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: dns, containerPort: 1053, protocol: UDP}
+            - {name: dns-tcp, containerPort: 1053, protocol: TCP}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6 # a restart costs more than a slow minute
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+            periodSeconds: 2 # a pod that has moved is soon back in the Service
+          resources:
+            requests: {cpu: 50m, memory: 128Mi} # 256Mi for 5,000 nodes
+            limits: {memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/dnssource}
+      volumes:
+        - name: state
+          emptyDir: {} # ties the pod to no node; see ../components/persistent-state

@@ -1,0 +1,12 @@
+# Keeps the state file when the pod is replaced. A volume that is attached to a dead node holds up the next pod,
+# so read "The state volume" in docs/deploying.md first.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - claim.yaml
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - op: replace
+        path: /spec/template/spec/volumes/0
+        value: {name: state, persistentVolumeClaim: {claimName: dnssource-state}}

@@ -1,0 +1,43 @@
+# dnssource as the sidecar in external-dns's own chart. Follow this file with one that chooses the backend:
+# webhook.yaml, rfc2136.yaml or embedded.yaml. See docs/deploying.md.
+provider:
+  name: webhook
+  webhook:
+    image:
+      repository: registry.invalid/dnssource # a placeholder: build and push your own
+      tag: latest
+    env: [] # a former webhook provider's credentials are not for dnssource
+    livenessProbe:
+      failureThreshold: 6 # a restart costs more than a slow minute
+    readinessProbe:
+      httpGet: {path: /readyz} # the chart's /healthz answers before the cluster has been read
+    resources:
+      requests: {cpu: 50m, memory: 128Mi} # 256Mi for 5,000 nodes
+      limits: {memory: 512Mi}
+    securityContext:
+      runAsNonRoot: true
+      runAsUser: 65532
+      runAsGroup: 65532
+      allowPrivilegeEscalation: false
+      readOnlyRootFilesystem: true
+      capabilities: {drop: [ALL]}
+    extraVolumeMounts:
+      - {name: state, mountPath: /var/lib/dnssource}
+
+extraVolumes:
+  - {name: state, emptyDir: {}} # ties the pod to no node
+
+deploymentStrategy:
+  type: Recreate # two pods would push over each other
+
+# The chart grants only what external-dns's own `sources` need.
+rbac:
+  additionalPermissions:
+    - {apiGroups: [""], resources: [nodes, services, pods], verbs: [list, watch]}
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+
+# Our own node can be the one that dies, and the default is to stay on it for 300 s.
+tolerations:
+  - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+  - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}

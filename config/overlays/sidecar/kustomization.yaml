@@ -1,0 +1,19 @@
+# external-dns with dnssource as its provider. dnssource derives the names of Services; external-dns adds Ingresses.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: dnssource
+resources:
+  - ../../base
+configMapGenerator:
+  - name: dnssource
+    behavior: merge
+    literals:
+      - DNSSOURCE_STARTUP_GRACE=5m # a new pod must not deny external-dns's names before the first sync
+patches:
+  - target: {kind: Deployment}
+    path: external-dns.yaml
+  - target: {kind: ClusterRole, name: dnssource-services}
+    patch: |
+      - op: add
+        path: /rules/-
+        value: {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
