@@ -1,0 +1,92 @@
+"""What the repository ships, and the ways to install it on a lab cluster."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.lab.process import environment, scratch
+from tests.lab.tools import external_dns_chart, tool
+
+ROOT = Path(__file__).parents[2]
+CONFIG = ROOT / "config"
+RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+# Each file of Helm values, after those that it builds on.
+STACKS = {
+    "embedded": ["values", "embedded"],
+    "secondaries": ["values", "embedded", "secondaries"],
+    "webhook": ["values", "webhook"],
+    "rfc2136": ["values", "rfc2136"],
+}
+OVERLAYS = sorted(path.name for path in (CONFIG / "overlays").iterdir())
+
+
+def run(*command, env=None, **options):
+    """The output of a command that must succeed."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment(env), **options)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+def block(page, words):
+    """The one code block of a page in docs/ that has these words."""
+    blocks = re.findall(r"^```\w*\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+    [found] = [text for text in blocks if words in text]
+    return found
+
+
+def shell(kube, script, cwd=ROOT):
+    """Runs commands from the manual, with the chart that came with external-dns in place of the repository's."""
+    script = script.replace("external-dns/external-dns", str(external_dns_chart()))
+    folders = [str(Path(tool(name)).parent) for name in ("helm", "kubectl")]
+    env = {
+        "PATH": os.pathsep.join([*folders, *os.get_exec_path()]),
+        "HOME": scratch("home"),
+        "KUBECONFIG": kube.kubeconfig(),
+        "IMAGE": "registry.invalid/yours",
+    }
+    return run("bash", "-ec", script, env=env, cwd=cwd)
+
+
+def helm_template(*files, flags=()):
+    values = (f"--values={file}" for file in files)
+    return run(tool("helm"), "template", "external-dns", external_dns_chart(), "-n", "external-dns", *values, *flags)
+
+
+def values_files(stack):
+    return [CONFIG / "helm" / f"{name}.yaml" for name in STACKS[stack]]
+
+
+def install(kube, name, *helm_flags):
+    """Applies an overlay or a stack of values in a restricted namespace, and returns the stored Deployment."""
+    for namespace in ("dnssource", "my-team", "external-dns"):
+        kube.namespace(namespace, RESTRICTED)
+    if name in STACKS:
+        rendered = helm_template(*values_files(name), flags=["--set=policy=sync", *helm_flags])
+        kube.kubectl("apply", "-n", "external-dns", "-f", "-", input=rendered)
+        if "embedded" in STACKS[name]:
+            kube.kubectl("apply", "-n", "external-dns", "-f", CONFIG / "base/service.yaml")
+    else:
+        kube.kubectl("apply", "-k", CONFIG / "overlays" / name)
+    return deployment(kube)
+
+
+def deployment(kube):
+    [found] = kube.items("deployment")
+    return found
+
+
+def clean_copy():
+    """The files of a fresh clone, as they are in the checkout now."""
+    folder = scratch("clone")
+    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    return folder
+
+
+def pip(*args):
+    return run(sys.executable, "-m", "pip", *args)

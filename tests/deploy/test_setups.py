@@ -1,0 +1,146 @@
+"""The three ways to reach another DNS server, set up with the manual's own commands and snippets."""
+
+import re
+import socket
+
+import dns.flags
+import dns.message
+import dns.opcode
+import dns.query
+import dns.rcode
+import dns.tsig
+import pytest
+import yaml
+
+from tests.deploy.kubelet import Pod
+from tests.deploy.shipped import block, deployment, shell
+from tests.lab import product
+from tests.lab.external_dns import sync
+from tests.lab.nameservers import Bind, Knot
+from tests.lab.net import DNS_TIMEOUT, HOST, free_port
+from tests.lab.objects import ingress, node, node_port
+from tests.lab.tools import tool
+from tests.lab.wait import eventually
+
+BOTH, SECOND = ["192.0.2.1", "192.0.2.2"], ["192.0.2.2"]
+NAMES = ("web.example.org", "shop.example.org")
+
+
+@pytest.fixture
+def cluster(kube):
+    kube.create(node("n1"), node("n2"), node_port("web", NAMES[0]), ingress("shop", NAMES[1], BOTH))
+    return kube
+
+
+def install_external_dns(kube, folder):
+    """What a user has before dnssource."""
+    values = {"provider": {"name": "aws"}, "policy": "upsert-only", "extraArgs": ["--ignore-ingress-tls-spec"]}
+    (folder / "theirs.yaml").write_text(yaml.safe_dump(values))
+    command = "helm install external-dns external-dns/external-dns -n external-dns --create-namespace -f theirs.yaml"
+    shell(kube, command, cwd=folder)
+
+
+def follows_a_cordon(kube, server):
+    """Sooner than the next sync, which is a minute away."""
+    eventually(lambda: [server.dig(name) for name in NAMES], [BOTH, BOTH])
+    kube.cordon("n1")
+    eventually(lambda: [server.dig(name) for name in NAMES], [SECOND, SECOND])
+
+
+def secret_in(folder):
+    return re.search(r'secret "(.*)"', (folder / "dnssource.key").read_text())[1]
+
+
+def documented(kind, page, folder, edits, **options):
+    """A server whose keys, access rules and zones are the page's. Only the lab's listeners and folders are added."""
+    edits = {"/etc/bind/": f"{folder}/", "/var/lib/bind/": "", "SECRET": secret_in(folder)} | edits
+
+    class Server(kind):
+        def _config(self):
+            if kind is Bind:
+                listeners = re.search(r"controls.*?\n};\n", super()._config(), re.DOTALL)[0]
+                text = re.sub(r"allow-transfer.*", "", listeners) + block(page, 'zone "example.org"')
+            else:
+                listeners = super()._config().partition("\nkey:")[0]
+                storage = f'\ntemplate:\n  - id: default\n    storage: "{self.folder}"\n'
+                text = listeners + storage + block(page, "domain: example.org")
+            for old, new in edits.items():
+                text = text.replace(old, new)
+            return text
+
+    Server.__name__ = kind.__name__
+    return Server(**options)
+
+
+def make_key(kube, page, folder):
+    kube.namespace("external-dns")
+    script = block(page, "tsig-keygen dnssource").replace("tsig-keygen", tool("tsig-keygen"))
+    shell(kube, script.replace("kubectl create namespace", ": exists"), cwd=folder)
+
+
+def test_an_existing_release_keeps_its_provider_and_its_settings_and_can_go_back(cluster, bind, tmp_path):
+    sync("--source=service", "--source=ingress", kube=cluster, rfc2136=bind)
+    install_external_dns(cluster, tmp_path)
+    before = deployment(cluster)["spec"]["template"]["spec"]
+
+    shell(cluster, block("webhook-backend.md", "helm upgrade"))
+    front = deployment(cluster)["spec"]["template"]["spec"]["containers"][0]
+    assert front["image"] == before["containers"][0]["image"]
+    assert set(front["args"]) ^ set(before["containers"][0]["args"]) == {"--provider=aws", "--provider=webhook"}
+    with Pod(cluster, deployment(cluster), primary=bind) as running:
+        running.start()
+        eventually(lambda: "All records are already up to date" in running.processes["external-dns"].log)
+        follows_a_cordon(cluster, bind)
+        port = int(re.search(r"--url \S+:(\d+)", block("webhook-backend.md", "dnssource status"))[1])
+        assert "Cordoned" in product.run("status", "--url", running.forwarded(port)).stdout
+
+    shell(cluster, block("webhook-backend.md", "helm rollback"))
+    assert deployment(cluster)["spec"]["template"]["spec"] == before
+
+
+@pytest.mark.parametrize("kind", [Bind, Knot])
+def test_the_manuals_primary_takes_records_and_pushes(cluster, tmp_path, kind):
+    page = "rfc2136-backend.md"
+    install_external_dns(cluster, tmp_path)
+    make_key(cluster, page, tmp_path)
+    shell(cluster, block(page, "helm upgrade"))
+    with (
+        documented(kind, page, tmp_path, {}) as server,
+        Pod(cluster, deployment(cluster), edits={"192.0.2.53:53": server.address}) as running,
+    ):
+        running.start()
+        follows_a_cordon(cluster, server)
+
+
+def notify(server, key):
+    """From an address that is not the primary's, as when a node's address hides the pod's."""
+    message = dns.message.make_query("example.org", "SOA", flags=dns.flags.AA)
+    message.set_opcode(dns.opcode.NOTIFY)
+    if key:
+        message.use_tsig(key)
+    with socket.socket(type=socket.SOCK_DGRAM) as elsewhere:
+        elsewhere.bind(("127.0.0.2", 0))
+        elsewhere.setblocking(False)
+        return dns.query.udp(message, HOST, DNS_TIMEOUT, server.port, sock=elsewhere).rcode()
+
+
+def test_the_manuals_secondaries_follow_and_take_a_signed_notify_from_any_address(cluster, tmp_path):
+    page, ports = "secondaries.md", (free_port(), free_port())
+    make_key(cluster, page, tmp_path)
+    shell(cluster, block(page, "helm upgrade"))
+    edits = {"192.0.2.53:53": f"{HOST}:{ports[0]}", "198.51.100.53:53": f"{HOST}:{ports[1]}"}
+    with Pod(cluster, deployment(cluster), edits=edits) as running:
+        primary = running.start().port(1053)
+        edits = {"203.0.113.53 port 53": f"{HOST} port {primary}", "203.0.113.53@53": f"{HOST}@{primary}"}
+        with (
+            documented(Bind, page, tmp_path, edits, primary_port=primary, port=ports[0]) as bind,
+            documented(Knot, page, tmp_path, edits, primary_port=primary, port=ports[1]) as knot,
+        ):
+            eventually(lambda: bind.dig(NAMES[1]), BOTH)
+            follows_a_cordon(cluster, knot)
+            eventually(lambda: bind.dig(NAMES[0]), SECOND)
+
+            key = dns.tsig.Key("dnssource", secret_in(tmp_path))
+            for server in (bind, knot):
+                assert notify(server, key) == dns.rcode.NOERROR
+                assert notify(server, None) != dns.rcode.NOERROR
