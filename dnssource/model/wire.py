@@ -13,13 +13,15 @@ MEDIA_TYPE = "application/external.dns.webhook+json;version=1"
 MAX_BODY = 64 * 2**20
 
 _T = TypeVar("_T")
+# In JSON, 30.0 is a whole number too.
+_Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[float, Meta(ge=-(2**63), lt=2**63, multiple_of=1)]
 
 
 class _Endpoint(Struct, gc=False):
     dnsName: str | None = None
     recordType: str | None = None
     targets: tuple[str, ...] | None = None
-    recordTTL: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    recordTTL: _Int64 | None = None
     setIdentifier: str | None = None
     labels: dict[str, str] | None = None
     providerSpecific: tuple[Property, ...] | None = None
@@ -85,7 +87,7 @@ def _records(endpoints: list[_Endpoint] | None) -> tuple[Record, ...]:
             e.dnsName or "",
             e.recordType or "",
             e.targets or (),
-            e.recordTTL or 0,
+            int(e.recordTTL or 0),
             e.setIdentifier or "",
             e.labels or {},
             e.providerSpecific or (),

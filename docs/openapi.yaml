@@ -1,0 +1,318 @@
+openapi: 3.1.0
+info:
+  title: dnssource
+  version: 0.1.0
+  description: The tags name the listeners that have each route. Later releases may add fields to any reply.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers:
+  - url: http://127.0.0.1:8888
+paths:
+  /:
+    get:
+      operationId: negotiate
+      tags: [webhook]
+      summary: The domain filter
+      responses:
+        "200":
+          description: Lists or regular expressions, never both
+          content:
+            application/external.dns.webhook+json;version=1:
+              schema:
+                type: object
+                properties:
+                  include: {$ref: "#/components/schemas/Strings"}
+                  exclude: {$ref: "#/components/schemas/Strings"}
+                  regexInclude: {type: string}
+                  regexExclude: {type: string}
+        "502": {$ref: "#/components/responses/Error"}
+  /records:
+    get:
+      operationId: getRecords
+      tags: [webhook, status]
+      summary: What DNS holds now
+      responses:
+        "200": {$ref: "#/components/responses/Records"}
+        "502": {$ref: "#/components/responses/Error"}
+        "503": {$ref: "#/components/responses/Error"}
+    post:
+      operationId: applyChanges
+      tags: [webhook]
+      summary: Apply external-dns's changes
+      requestBody:
+        required: true
+        content:
+          application/json: &changes
+            schema:
+              type: object
+              description: The capitalised keys are those of external-dns up to v0.16.
+              properties:
+                create: &sent {$ref: "#/components/schemas/SentEndpoints"}
+                updateOld: *sent
+                updateNew: *sent
+                delete: *sent
+                Create: *sent
+                UpdateOld: *sent
+                UpdateNew: *sent
+                Delete: *sent
+          application/external.dns.webhook+json;version=1: *changes
+      responses:
+        "204": {description: Stored or applied}
+        "400": &error {$ref: "#/components/responses/Error"}
+        "403": *error
+        "413": *error
+        "500": *error
+        "502": *error
+        "503": *error
+  /adjustendpoints:
+    post:
+      operationId: adjustEndpoints
+      tags: [webhook]
+      summary: What DNS should hold
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: *sent}
+          application/external.dns.webhook+json;version=1: {schema: *sent}
+      responses:
+        "200": {$ref: "#/components/responses/Records"}
+        "400": *error
+        "403": *error
+        "413": *error
+        "502": *error
+        "503": *error
+  /status:
+    get:
+      operationId: getStatus
+      tags: [webhook, status]
+      summary: The state of the instance
+      responses:
+        "200":
+          description: The summary
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Status"}}
+  /explain:
+    get:
+      operationId: explain
+      tags: [webhook, status]
+      summary: Why a name lists a node, or does not
+      parameters:
+        - name: subject
+          in: query
+          description: NAME, node/NAME or service/NAMESPACE/NAME. Without it, the node in `cordon`.
+          schema: {type: string}
+          examples:
+            name: {value: web.example.org}
+            node: {value: node/node-4}
+            service: {value: service/default/db}
+        - name: cordon
+          in: query
+          description: A node whose cordon to suppose.
+          schema: {type: string}
+          example: node-2
+      responses:
+        "200":
+          description: The explanation
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Explanation"}}
+        "404": *error
+        "503": *error
+  /drained/{node}:
+    get:
+      operationId: getDrain
+      tags: [webhook, status]
+      summary: Whether a node may be stopped
+      parameters:
+        - {name: node, in: path, required: true, schema: {type: string}, example: node-2}
+      responses:
+        "200":
+          description: The answer, drained or not
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Drain"}}
+        "404": *error
+        "503": *error
+  /ui:
+    get:
+      operationId: getPage
+      tags: [webhook, status]
+      summary: The page. The routes below it are private.
+      responses:
+        "200":
+          description: HTML
+          content:
+            text/html: {schema: {type: string}}
+  /healthz:
+    servers: &metrics
+      - url: http://127.0.0.1:8080
+    get:
+      operationId: getHealth
+      tags: [metrics]
+      summary: Liveness
+      responses:
+        "200": &text {$ref: "#/components/responses/Text"}
+  /readyz:
+    servers: *metrics
+    get:
+      operationId: getReadiness
+      tags: [metrics]
+      summary: Whether the cluster has been read
+      responses:
+        "200": *text
+        "503": *error
+  /metrics:
+    servers: *metrics
+    get:
+      operationId: getMetrics
+      tags: [metrics]
+      summary: Prometheus metrics
+      responses:
+        "200": *text
+components:
+  responses:
+    Text:
+      description: Text
+      content:
+        text/plain: {schema: {type: string}}
+    Error:
+      description: One line that names the cause
+      content:
+        text/plain: {schema: {type: string}}
+    Records:
+      description: Records
+      content:
+        application/json: &records
+          schema: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}
+        application/external.dns.webhook+json;version=1: *records
+  schemas:
+    Strings: {type: array, items: {type: string}}
+    Property:
+      type: object
+      properties:
+        name: &string {type: string}
+        value: *string
+    Endpoint:
+      type: object
+      required: [dnsName, recordType, targets]
+      properties:
+        dnsName: *string
+        recordType: *string
+        targets: &strings {$ref: "#/components/schemas/Strings"}
+        recordTTL: {type: integer, description: Seconds; absent where unset}
+        setIdentifier: *string
+        labels: {type: object, additionalProperties: *string}
+        providerSpecific: {type: array, items: {$ref: "#/components/schemas/Property"}}
+    SentEndpoints:
+      description: As Go writes them, so anything may be absent or null.
+      type: [array, "null"]
+      items:
+        type: object
+        properties:
+          dnsName: {type: [string, "null"]}
+          recordType: {type: [string, "null"]}
+          targets: {type: [array, "null"], items: *string}
+          recordTTL: {type: [integer, "null"], minimum: -9223372036854775808, maximum: 9223372036854775807}
+          setIdentifier: {type: [string, "null"]}
+          labels: {type: [object, "null"], additionalProperties: *string}
+          providerSpecific: {type: [array, "null"], items: {$ref: "#/components/schemas/Property"}}
+    Problems:
+      type: array
+      items:
+        type: object
+        required: [resource, reason, message]
+        properties: {resource: *string, reason: *string, message: *string}
+    Causes:
+      type: array
+      items:
+        type: object
+        required: [mark, detail]
+        properties:
+          mark:
+            enum: [Gone, NoEndpoint, NotReady, EndpointTerminating, Excluded, Unreachable, Leaving, Cordoned, Rejoining]
+          detail: *string
+    Status:
+      type: object
+      required:
+        [version, ready, watches, backend, backendError, lastSync, pending, nodes, records, withheld, fallingBack, problems]
+      properties:
+        version: *string
+        ready: &boolean {type: boolean}
+        watches:
+          type: array
+          items:
+            type: object
+            required: [resource, listed, objects, error]
+            properties: {resource: *string, listed: *boolean, objects: &integer {type: integer}, error: *string}
+        backend: {enum: [embedded, webhook, rfc2136]}
+        backendError: *string
+        lastSync: {type: string, description: RFC 3339; empty before the first}
+        pending: *integer
+        nodes: *integer
+        records: *integer
+        withheld:
+          type: array
+          items:
+            type: object
+            required: [reason, nodes]
+            properties: {reason: *string, nodes: *strings}
+        fallingBack: *strings
+        problems: {$ref: "#/components/schemas/Problems"}
+    Explanation:
+      type: object
+      required: [subject, notes, names, problems, causes, cordon, effects]
+      properties:
+        subject: *string
+        notes: *strings
+        names: {type: array, items: {$ref: "#/components/schemas/Name"}}
+        problems: {$ref: "#/components/schemas/Problems"}
+        causes: {$ref: "#/components/schemas/Causes"}
+        cordon: *string
+        effects:
+          type: array
+          items:
+            type: object
+            required: [name, setIdentifier, removed, added, fallsBack]
+            properties: {name: *string, setIdentifier: *string, removed: *strings, added: *strings, fallsBack: *boolean}
+    Name:
+      description: Where a node is explained, `members` has only that node, and `sources` and `records` are empty.
+      type: object
+      required: [name, setIdentifier, sources, records, size, floor, cap, own, fallingBack, overruled, members]
+      properties:
+        name: *string
+        setIdentifier: *string
+        sources:
+          type: array
+          items:
+            type: object
+            required: [resource, origin]
+            properties: {resource: *string, origin: *string}
+        records: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}
+        size: {type: integer, description: How many members it has}
+        floor: *integer
+        cap: {type: integer, description: 0 for none}
+        own: {type: boolean, description: A node's own name or an identity}
+        fallingBack: *boolean
+        overruled: {type: boolean, description: Another record has this name}
+        members:
+          type: array
+          items:
+            type: object
+            required: [node, zone, addresses, verdict, causes]
+            properties:
+              node: {type: string, description: Empty for an address on no node}
+              zone: *string
+              addresses: *strings
+              verdict: {enum: [published, fallback, withheld, capped]}
+              causes: {$ref: "#/components/schemas/Causes"}
+    Drain:
+      type: object
+      required: [node, drained, holds, ttl, remaining]
+      properties:
+        node: *string
+        drained: *boolean
+        holds:
+          type: array
+          items:
+            type: object
+            required: [name, reason]
+            properties: {name: *string, reason: *string}
+        ttl: {type: integer, description: The longest TTL that matters to this node}
+        remaining: {type: number, description: Seconds until no cache can have it}
