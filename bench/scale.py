@@ -11,7 +11,8 @@ start    The median of three, from exec. dnssource: to a reply to GET /records t
 sync     User and system time per sync that changes nothing, and peak resident memory (VmHWM) after those syncs.
 cordon   From before the API call to the first DNS answer without the node. The name is a Local NodePort Service's that
          lists the node; each node is also a candidate for every plain NodePort name. "During a sync" keeps only the
-         cordons that overlapped one. Heartbeats are real status patches, so the API server may limit their rate.
+         cordons that overlapped one. Real heartbeats are status patches, whose rate the API server may limit.
+         Replayed ones come from a proxy (`bench.replay`), which the cordons then pass too.
 dns      dnsperf over UDP for every Service's name, with the server pinned to one core and dnsperf to another. All
          servers hold the same addresses, and all truncate the one name in a hundred that lists 100 nodes or more.
 growth   The start, sync and quiet cordon again, on a tenth of the cluster.
@@ -20,7 +21,7 @@ growth   The start, sync and quiet cordon again, on a tenth of the cluster.
 import argparse
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from statistics import median
 
 from bench.heartbeats import Heartbeats
@@ -41,6 +42,7 @@ from bench.measure import (
     verdict,
 )
 from bench.population import DOMAIN, HEADLESS, LOAD_BALANCER, NODE_PORT, NODE_PORT_LOCAL, Population
+from bench.replay import Replay
 from bench.throughput import query_rates
 from tests.lab.external_dns import NOTHING_TO_DO, ExternalDNS
 from tests.lab.kube import Kube
@@ -55,6 +57,7 @@ IDLE_SYNCS, RIVAL_SYNCS = 10, 4  # ours are short beside the clock's tick of 10 
 EVERY_TICK = "--interval=500ms"  # it looks at the time once a second, and at 1s it skips about every other look
 METRICS_PAUSE = 0.1  # seconds; asking external-dns more often would slow its start
 HEARTBEATS = 500  # a second
+REPLAYED = 40  # nodes whose heartbeats are replayed, and which are never cordoned
 MAX_PAUSE = 0.03  # seconds between cordons, at random, so that they keep step with nothing
 MAX_SERIES = 45  # seconds for one series of cordons, however few it has by then
 
@@ -93,6 +96,7 @@ class Run:
         product = Product("--kubeconfig", self.kube.kubeconfig("dnssource"), DOMAIN_FILTER, f"--max-targets={cap}")
         front = ExternalDNS(EVERY_TICK, webhook=product.url)
         figures, series = {"start": self._start(product, lambda: self._complete(product, cap))}, {}
+        self._await_watches(product)
         if "sync" in self.parts:
             with front:
                 figures["front cpu"], figures["cpu"] = idle_sync_cpu(IDLE_SYNCS, front, product)
@@ -104,17 +108,35 @@ class Run:
                 series["during a sync"] = self._cordons(product, lambda began, ended: synced(front, began, ended))
                 require_healthy(front)
             with Heartbeats(self.kube, HEARTBEATS, [node.name for node in self.population.nodes]) as heartbeats:
-                began, sent = time.monotonic(), heartbeats.sent
-                series["under heartbeats"] = self._cordons(product)
-                figures["heartbeats"] = (heartbeats.sent - sent) / (time.monotonic() - began)
-                require_healthy(heartbeats)
+                self._under(heartbeats, "real", product, series, [])
         if "dns" in self.parts and whole:
             progress("  dnsperf")
             figures |= query_rates(product, [service.hostname for service in self.population.services])
         eventually(lambda: self._complete(product, cap))
         require_healthy(product)
         product.kill()
+        if "cordon" in self.parts and whole:
+            spared = [node.name for node in self.population.nodes[:REPLAYED]]
+            with Replay(self.kube, HEARTBEATS, spared) as replay:
+                product.args[1] = self.kube.kubeconfig("dnssource", server=replay.url)
+                with product:
+                    self._await_watches(product)
+                    self._under(replay, "replayed", product, series, spared)
         return figures, series
+
+    def _under(
+        self, beats: Heartbeats | Replay, kind: str, product: Product, series: dict[str, Delays], spared: list[str]
+    ) -> None:
+        began, sent = time.monotonic(), beats.sent
+        delays = self._cordons(product, spared=spared)
+        series[f"under {(beats.sent - sent) / (time.monotonic() - began):.0f} {kind} heartbeats a second"] = delays
+        require_healthy(beats)
+
+    def _await_watches(self, product: Product) -> None:
+        """The Pod watches open after the records are complete, and belong to the start, not to what follows it."""
+        watches = len(self.population.services_of(HEADLESS))
+        eventually(lambda: product.metric("process_open_fds") > watches, timeout=PATIENCE)
+        time.sleep(1)  # the last few
 
     def _start(self, process: Process, complete: Callable[[], float]) -> float:
         """`complete` returns the moment at which it was so. The process is left running."""
@@ -145,13 +167,17 @@ class Run:
                 assert targets == {pod.node.external for pod in service.pods}, service
         return answered
 
-    def _cordons(self, product: Product, counts: Callable[[float, float], bool] = lambda *_: True) -> Delays:
+    def _cordons(
+        self, product: Product, counts: Callable[[float, float], bool] = lambda *_: True, spared: Container[str] = ()
+    ) -> Delays:
         services, dice = self.population.services_of(NODE_PORT_LOCAL), random.Random(0)
         delays: Delays = []
         deadline = time.monotonic() + MAX_SERIES
         while len(delays) < self.rounds and time.monotonic() < deadline:
             service = dice.choice(services)
             node = dice.choice(service.pods).node
+            if node.name in spared:
+                continue
             with Probe(product.dns_port, service.hostname) as probe:
                 require(probe.listed(node.external), f"{service.hostname} does not list {node.name}")
                 time.sleep(dice.uniform(0, MAX_PAUSE))
@@ -229,12 +255,10 @@ def growth_rows(parts: set[str], ours: Figures, tenth: Figures) -> Iterator[Row]
         yield at_most("Median quiet cordon, beside a tenth", ours["cordon"], tenth["cordon"], 2)
 
 
-def cordon_rows(ours: Figures, series: dict[str, Delays]) -> Iterator[Row]:
+def cordon_rows(series: dict[str, Delays]) -> Iterator[Row]:
     for label, delays in series.items():
         whole, call = ([percentile(column, rank) for rank in (50, 99)] for column in zip(*delays, strict=True))
         rest = [percentile((total - api for total, api in delays), rank) for rank in (50, 99)]
-        if label == "under heartbeats":
-            label = f"under {ours['heartbeats']:.0f} heartbeats a second, of {HEARTBEATS} tried"
         cells = (" / ".join(map(duration, pair)) for pair in (whole, call, rest))
         targets = f"{verdict('25 ms', whole[0] <= 0.025)} / {verdict('100 ms', whole[1] <= 0.1)}"
         yield label.capitalize(), str(len(delays)), *cells, targets
@@ -275,7 +299,7 @@ def main() -> None:
             show(title, ("Measure", "dnssource", "Beside", "Ratio", "Target"), rows)
         if series:
             columns = "When", "Cordons", "In all", "The API call", "After the call", "Target"
-            show(f"{title}: cordon to DNS answer, median / p99", columns, cordon_rows(ours, series))
+            show(f"{title}: cordon to DNS answer, median / p99", columns, cordon_rows(series))
 
 
 if __name__ == "__main__":

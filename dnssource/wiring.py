@@ -30,8 +30,11 @@ from dnssource.settings.table import Settings
 
 log = logging.getLogger(__name__)
 
+_GC_THRESHOLD = 20_000  # objects; at the default of 700, a large cluster is searched for garbage as it is read
+
 
 async def serve(settings: Settings) -> None:
+    gc.set_threshold(_GC_THRESHOLD)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

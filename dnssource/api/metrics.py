@@ -43,8 +43,7 @@ class _Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         publisher, engine = self._publisher, self._publisher.engine
-        decisions = (d for d in engine.catalog.names.decisions.values() if d.slot.sender is None)
-        records = Counter(record.type for decision in decisions for record in decision.records)
+        records = Counter(record.type for record in engine.catalog.derived())
         marks = Counter(mark for causes in marked_nodes(engine.catalog).values() for mark in {c.mark for c in causes})
         watches = engine.feed.watches()
         ages = {watch.resource: time.time() - (watch.last_contact or self._started) for watch in watches}

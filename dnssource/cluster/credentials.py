@@ -1,4 +1,4 @@
-"""Where the API server is, and who we are to it. The only user of kubernetes_asyncio."""
+"""Where the API server is, and who we are to it."""
 
 import asyncio
 import functools
@@ -14,11 +14,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import ConfigException, incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yarl import URL
 
+from dnssource.cluster.kubernetes import (
+    ConfigException,
+    Configuration,
+    KubeConfigLoader,
+    KubeConfigMerger,
+    incluster_config,
+)
 from dnssource.model.errors import UsageError, quote
 
 log = logging.getLogger(__name__)

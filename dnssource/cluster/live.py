@@ -1,6 +1,7 @@
 """The feed that follows an API server."""
 
 import asyncio
+import random
 import resource
 from collections.abc import Coroutine, Iterator, Sequence, Set
 from contextlib import suppress
@@ -19,6 +20,8 @@ from dnssource.model.feed import Notice, Sink, WatchStatus
 from dnssource.model.objects import SERVICE_TYPES, Object, Pod, PodQuery
 
 _POD_LISTS = 16  # at one time: enough to hide a network's delay, too few to be throttled
+# Lists share a few connections, but each watch needs a TLS handshake. Hundreds of those wait until all have listed.
+_SECONDS_PER_WATCH = 0.01
 _OPEN_FILES = 65536  # each watch is a socket, and the usual soft limit is 1,024
 
 
@@ -78,11 +81,12 @@ class LiveFeed:
             return
         for query in self._pods.keys() - queries:
             self._pods.pop(query)[1].cancel()
-        for query in queries - self._pods.keys():
+        added = queries - self._pods.keys()
+        for query in added:
             if labels := str(query.selector):  # an empty selector would ask for all Pods
                 notify = partial(self._pods_changed, query)
                 watch = Watch[Pod](POD, query.namespace, notify, labels=labels, turns=self._pod_turns)
-                self._pods[query] = watch, self._start(watch)
+                self._pods[query] = watch, self._start(watch, random.uniform(0.5, 1) * len(added) * _SECONDS_PER_WATCH)
 
     def watches(self) -> list[WatchStatus]:
         every: list[Watch[Any]] = [*self._watches, *(watch for watch, _ in self._pods.values())]
@@ -106,8 +110,8 @@ class LiveFeed:
             pods = None if watch.error else {pod.name: pod for pod in watch.store.objects.values()}
             self._sink.set_pods(query, pods)
 
-    def _start(self, watch: Watch[Any]) -> asyncio.Task[None]:
-        return self._spawn(watch.list(self._client) if self._once else watch.follow(self._client, self._outages))
+    def _start(self, watch: Watch[Any], delay: float = 0) -> asyncio.Task[None]:
+        return self._spawn(watch.list(self._client) if self._once else watch.follow(self._client, self._outages, delay))
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -77,8 +77,8 @@ class Watch(Generic[T]):
         self._turns = turns or nullcontext()
         self._version = ""  # empty while a list is due
 
-    async def follow(self, client: Client, outages: Outages) -> None:
-        """For ever."""
+    async def follow(self, client: Client, outages: Outages, delay: float) -> None:
+        """For ever. `delay` lies between the first list and its watch, which then brings what it missed."""
         pause = _FIRST_PAUSE
         try:
             while True:
@@ -86,6 +86,8 @@ class Watch(Generic[T]):
                 try:
                     if not self._version:
                         await self.list(client)
+                        await asyncio.sleep(delay)
+                        delay = 0
                         began = time.monotonic()
                     await self._watch(client, outages)
                 except ApiError as error:

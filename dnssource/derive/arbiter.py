@@ -12,6 +12,7 @@ from dnssource.derive.members import Roster, Standing
 from dnssource.derive.merge import Merged, merge
 from dnssource.derive.readers import Readers
 from dnssource.derive.share import Offer, Share, Slot
+from dnssource.model.record import differ
 
 
 class Change(NamedTuple):
@@ -28,7 +29,7 @@ class Change(NamedTuple):
 
     @property
     def altered(self) -> bool:
-        return (self.old.records if self.old else ()) != (self.new.records if self.new else ())
+        return differ(self.old.records if self.old else (), self.new.records if self.new else ())
 
 
 class _Circle:
@@ -38,7 +39,7 @@ class _Circle:
 
     def __init__(self, offers: tuple[Offer, ...], inventory: Inventory) -> None:
         self.offers = offers
-        self.slots: dict[Slot, None] = {}
+        self.slots: list[Slot] = []
         self.standing = Standing.of(Roster(offers, inventory), inventory.causes)
 
     def reads(self) -> Iterator[str]:
@@ -83,12 +84,12 @@ class Arbiter:
 
     def settle(self) -> list[Change]:
         pending: dict[Slot, Merged | None] = {slot: self._merge(slot, new) for slot, new in self._new_shares.items()}
+        self._new_shares.clear()
         for slot, merged in pending.items():
             self._seat(slot, merged)
         for circle in (*self._moved, *self._remarked.keys() - self._moved):
             if circle.slots and self._refresh(circle):
                 pending |= {slot: self.decisions[slot].merged for slot in circle.slots if slot not in pending}
-        self._new_shares.clear()
         self._moved.clear()
         self._remarked.clear()
         return [self._decide(slot, merged) for slot, merged in pending.items() if merged or slot in self.decisions]
@@ -116,7 +117,7 @@ class Arbiter:
             return
         if old:
             circle = self._circles[_identity(old.merged)]
-            del circle.slots[slot]
+            circle.slots.remove(slot)
             if not circle.slots:
                 self._readers.move(self._circles.pop(_identity(old.merged)), circle.reads(), ())
         if merged:
@@ -124,7 +125,7 @@ class Arbiter:
             if key not in self._circles:
                 self._circles[key] = _Circle(merged.offers, self._inventory)
                 self._readers.move(self._circles[key], (), self._circles[key].reads())
-            self._circles[key].slots[slot] = None
+            self._circles[key].slots.append(slot)
 
     def _refresh(self, circle: _Circle) -> bool:
         old = circle.standing

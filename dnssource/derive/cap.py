@@ -12,7 +12,8 @@ from msgspec import Struct
 from dnssource.derive.members import Addresses, Roster, Standing, by_type
 from dnssource.model.names import address_type
 
-_RESORT_SHARE = 16  # inserting costs about this many hashes a node, and sorting costs one
+_RESORT_SHARE = 16  # inserting a node costs about as much as sorting this many
+_MASK = 2**64 - 1
 
 
 def exceeds(roster: Roster, cap: int) -> bool:
@@ -20,10 +21,10 @@ def exceeds(roster: Roster, cap: int) -> bool:
 
 
 class Ranking:
-    """One name's order of each zone's nodes. It follows the roster, since hashing thousands again is slow."""
+    """One name's order of each zone's nodes. It follows the roster, since sorting thousands again is slow."""
 
     def __init__(self, name: str) -> None:
-        self._seed = blake2b(name.encode() + b"\0", digest_size=8)
+        self._name = name
         self._roster: Roster | None = None
         self._zones: dict[str, list[str]] = defaultdict(list)
 
@@ -31,29 +32,39 @@ class Ranking:
         """The zones' nodes, in the zones' order; and the nodes without a zone."""
         if roster is not self._roster:
             self._follow(roster)
-        zones = sorted((zone for zone, nodes in self._zones.items() if zone and nodes), key=self._hash)
-        return [self._zones[zone] for zone in zones], self._zones[""]
+        zones = (zone for zone, nodes in self._zones.items() if zone and nodes)
+        return [self._zones[zone] for zone in sorted(zones, key=lambda z: _hash(f"{self._name} {z}"))], self._zones[""]
 
     def _follow(self, roster: Roster) -> None:
+        # One multiplication joins the two hashes, so that each node is hashed once and not once for each name.
+        factor, hashes = _hash(self._name) | 1, _hashes(roster)
+
+        def rank(key: str) -> int:
+            return hashes[key] * factor & _MASK
+
         moves = None if self._roster is None else _moves(self._roster, roster)
         if moves and sum(map(len, moves)) * _RESORT_SHARE < len(roster):
             for key, zone in moves[0]:
                 self._zones[zone].remove(key)
             for key, zone in moves[1]:
-                insort(self._zones[zone], key, key=self._hash)
+                insort(self._zones[zone], key, key=rank)
         else:
             self._zones.clear()
-            for key in sorted(roster.members, key=self._hash):
+            for key in sorted(hashes, key=rank):
                 self._zones[roster.members[key].zone].append(key)
         self._roster = roster
 
-    def _hash(self, text: str) -> bytes:
-        state = self._seed.copy()
-        state.update(text.encode())
-        return state.digest()
+
+def _hash(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
 
 @lru_cache(maxsize=2)  # every name on a pool asks the same
+def _hashes(roster: Roster) -> dict[str, int]:
+    return {key: _hash(key) for key in roster.members}
+
+
+@lru_cache(maxsize=2)
 def _moves(old: Roster, new: Roster) -> tuple[set[tuple[str, str]], set[tuple[str, str]]]:
     before, after = ({(key, member.zone) for key, member in roster.members.items()} for roster in (old, new))
     return before - after, after - before
@@ -62,17 +73,17 @@ def _moves(old: Roster, new: Roster) -> tuple[set[tuple[str, str]], set[tuple[st
 class Pick(Struct, frozen=True, gc=False):
     nodes: tuple[str, ...]
     addresses: Addresses
-    seen: dict[str, int]  # the marks that the choice rested on
+    seen: set[str]  # the members whose marks the choice rested on
 
-    def holds(self, standing: Standing) -> bool:
+    def holds(self, then: Standing, now: Standing) -> bool:
         """Whether picking again from the same roster, floor and cap would give the same."""
-        marks = standing.marks
-        return all([marks.get(key, 0) == then for key, then in self.seen.items()])  # noqa: C419 (faster)
+        marked = (then.marks.keys() & self.seen) | (now.marks.keys() & self.seen)
+        return all(then.marks.get(key) == now.marks.get(key) for key in marked)
 
 
 def pick(standing: Standing, tolerated: int, cap: int, ranking: Ranking) -> Pick:
     roster = standing.roster
-    seen: dict[str, int] = {}
+    seen: set[str] = set()
 
     def candidates() -> Iterator[str]:
         return _in_order(standing, tolerated, ranking, seen)
@@ -90,11 +101,11 @@ def pick(standing: Standing, tolerated: int, cap: int, ranking: Ranking) -> Pick
     return Pick(tuple(basket.nodes), roster.addresses_of(basket.nodes), seen)
 
 
-def _in_order(standing: Standing, tolerated: int, ranking: Ranking, seen: dict[str, int]) -> Iterator[str]:
+def _in_order(standing: Standing, tolerated: int, ranking: Ranking, seen: set[str]) -> Iterator[str]:
     def having(marks: int, keys: list[str]) -> Iterator[str]:
         for key in keys:
-            seen[key] = standing.marks.get(key, 0)
-            if seen[key] == marks:
+            seen.add(key)
+            if standing.marks.get(key, 0) == marks:
                 yield key
 
     zones, unzoned = ranking.lanes(standing.roster)

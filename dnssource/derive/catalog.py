@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Set
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -68,9 +69,13 @@ class Catalog:
         """When to settle again, even if nothing changes."""
         return min(self._timers.values(), default=None) if self.complete else None
 
+    def derived(self) -> list[Record]:
+        """In no particular order."""
+        decisions = self.names.decisions.items()
+        return [record for slot, decision in decisions if slot.sender is None for record in decision.records]
+
     def records(self) -> list[Record]:
-        derived = (decision for slot, decision in self.names.decisions.items() if slot.sender is None)
-        return sorted((record for decision in derived for record in decision.records), key=lambda record: record.key)
+        return sorted(self.derived(), key=attrgetter("name", "type", "set_identifier"))
 
     def update(self, changed: Iterable[Object], deleted: Iterable[Ref]) -> bool:
         """Tells whether there is anything to settle."""

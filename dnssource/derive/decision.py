@@ -49,21 +49,20 @@ class Decision(Struct, frozen=True, gc=False):
 
 
 def decide(merged: Merged, standing: Standing, rankings: dict[Slot, Ranking], last: Decision | None) -> Decision:
-    tolerated = worst_tolerated(standing, merged.floor(len(standing.roster)))
-    picked = None
-    if not exceeds(standing.roster, merged.cap):
-        addresses = standing.admitted(tolerated)
-    elif last and last.pick and _same_question(last, merged, standing, tolerated) and last.pick.holds(standing):
-        # On a large pool, nearly every cordon is of a node that this name did not pick.
+    tolerated = worst_tolerated(standing, merged.floor(len(standing.roster))) if standing.marks else 0
+    if last and _still_holds(last, merged, standing, tolerated):
         return Decision(merged, standing, tolerated, last.pick, last.records)
-    else:
+    picked = None
+    if exceeds(standing.roster, merged.cap):
         if merged.slot not in rankings:
             rankings[merged.slot] = Ranking(merged.slot.name)
         picked = pick(standing, tolerated, merged.cap, rankings[merged.slot])
-        addresses = picked.addresses
+    addresses = picked.addresses if picked else standing.admitted(tolerated)
     records = tuple(merged.address_record(kind, targets) for kind, targets in addresses.items())
     return Decision(merged, standing, tolerated, picked, records + merged.fixed)
 
 
-def _same_question(last: Decision, merged: Merged, standing: Standing, tolerated: int) -> bool:
-    return last.merged is merged and last.standing.roster is standing.roster and last.tolerated == tolerated
+def _still_holds(last: Decision, merged: Merged, standing: Standing, tolerated: int) -> bool:
+    """On a large pool, nearly every cordon is of a node that a capped name did not pick."""
+    same_question = last.merged is merged and last.standing.roster is standing.roster and last.tolerated == tolerated
+    return same_question and last.pick is not None and last.pick.holds(last.standing, standing)

@@ -5,6 +5,7 @@ Neither depends on the name, so names with the same offers share the work.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from msgspec import Struct
 
@@ -15,12 +16,15 @@ from dnssource.model.names import address_type
 from dnssource.model.record import ADDRESS_TYPES
 
 Addresses = Mapping[str, tuple[str, ...]]  # sorted, by record type
+_NONE: dict[str, Any] = {}  # shared and never changed: most names have no marks, and many no node
 
 
 def by_type(addresses: Iterable[str]) -> Addresses:
-    ordered = sorted(addresses)
-    split = ([a for a in ordered if ":" not in a], [a for a in ordered if ":" in a])
-    return {kind: tuple(found) for kind, found in zip(ADDRESS_TYPES, split, strict=True) if found}
+    ordered = tuple(sorted(addresses))
+    if ":" not in "".join(ordered):
+        return {"A": ordered} if ordered else {}
+    split = {kind: tuple(a for a in ordered if address_type(a) == kind) for kind in ADDRESS_TYPES}
+    return {kind: found for kind, found in split.items() if found}
 
 
 class Member(Struct, frozen=True, gc=False):
@@ -55,10 +59,10 @@ class Roster:
                 else:
                     strays.add(address)
         self.strays = tuple(sorted(strays))  # on no node, so always published
-        listed = Counter(self.strays)
-        listed.update(address for member in self.members.values() for address in member.addresses)
-        self.addresses = by_type(listed)
-        self.shared = listed.total() > len(listed)
+        self.members = self.members or _NONE
+        listed = [*strays, *(address for member in self.members.values() for address in member.addresses)]
+        self.addresses = by_type(set(listed))
+        self.shared = len(listed) > sum(map(len, self.addresses.values()))
 
     def __len__(self) -> int:
         return len(self.members) + len(self.strays)
@@ -104,7 +108,7 @@ class Standing:
 
     @classmethod
     def of(cls, roster: Roster, node_causes: Mapping[str, tuple[Cause, ...]]) -> "Standing":
-        return cls(roster, {}, {}).remarked(roster.members, node_causes)
+        return cls(roster, _NONE, _NONE).remarked(roster.members, node_causes)
 
     def remarked(self, nodes: Iterable[str], node_causes: Mapping[str, tuple[Cause, ...]]) -> "Standing":
         """With these nodes judged afresh; itself if that changes nothing."""

@@ -45,6 +45,11 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.labels.get("resource", "")
 
 
+def differ(one: tuple[Record, ...], other: tuple[Record, ...]) -> bool:
+    """As `!=`, which would compare thousands of targets before it noticed that one set is shorter."""
+    return one is not other and ([len(r.targets) for r in one] != [len(r.targets) for r in other] or one != other)
+
+
 class Changes(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """external-dns's plan."""
 

@@ -3,12 +3,14 @@
 import asyncio
 import socket
 import sys
+from contextlib import suppress
 
 from dnssource.nameserver.responder import MAX_UDP, Responder
 
 _BATCH = 64  # packets in one turn of the event loop, so that a flood leaves time for a cordon
 _BUFFER = 2**20  # bytes of queries that may wait while the event loop is busy. The kernel may allow fewer.
 _IP_PKTINFO = 8  # Linux's value, which Python names only from 3.12
+_INFO_SIZE = socket.CMSG_SPACE(20)  # room for the larger, IPv6 form of the address that was asked
 _ANY_INTERFACE = bytes(4)
 
 
@@ -32,19 +34,22 @@ class UdpListener:
         self._socket.close()
 
     def _read(self) -> None:
-        sock, respond, info_size = self._socket, self._responder.respond, socket.CMSG_SPACE(20)
-        for _ in range(_BATCH):
-            try:
-                packet, info, _flags, peer = sock.recvmsg(MAX_UDP + 1, info_size)
-                if isinstance(reply := respond(packet, False), bytes):
+        """Reading, answering and sending in turns keeps each in the processor's cache, and wakes clients less often."""
+        sock, respond = self._socket, self._responder.respond
+        queries = []
+        with suppress(OSError):  # nothing more is waiting
+            for _ in range(_BATCH):
+                queries.append(sock.recvmsg(MAX_UDP + 1, _INFO_SIZE))
+        replies = [respond(query[0], False) for query in queries]
+        for reply, (_, info, _, peer) in zip(replies, queries, strict=True):
+            if isinstance(reply, bytes):
+                try:
                     if info:
                         sock.sendmsg([reply], [_source(*info[0])], 0, peer)
                     else:
                         sock.sendto(reply, peer)
-            except BlockingIOError:
-                return
-            except OSError:
-                continue  # no route to one client, say. UDP promises nothing, and it will ask again.
+                except OSError:
+                    continue  # no route to one client, say. UDP promises nothing, and it will ask again.
 
 
 def _source(level: int, kind: int, info: bytes) -> tuple[int, int, bytes]:

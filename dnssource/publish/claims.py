@@ -42,9 +42,8 @@ class Claims:
         self._named = by_name(self.records.values())
         return {key[0].name for key in old.keys() | self.records.keys() if old.get(key) != self.records.get(key)}
 
-    def derived(self, name: str) -> list[Record]:
-        decisions = self._catalog.names.at(name)
-        return [record for decision in decisions if decision.slot.sender is None for record in decision.records]
+    def derived(self, name: str) -> tuple[Record, ...]:
+        return sum((decision.records for decision in self._catalog.names.at(name) if decision.slot.sender is None), ())
 
     def gives_way(self, record: Record) -> bool:
         """Whether this is only external-dns's version of something that we derive."""
@@ -65,7 +64,7 @@ class Claims:
     def unopposed(self) -> tuple[list[Record], list[Problem]]:
         """The derived records that no claim wins over, and the conflicts of the rest."""
         records, conflicts = [], []
-        for record in self._catalog.records():
+        for record in self._catalog.derived():
             if rival := self.rival(record):
                 winner = f"{rival.type} record of {rival.resource or 'external-dns'}"
                 conflicts.append(Problem(record.resource, "Conflict", f"{record.key} gives way to the {winner}"))

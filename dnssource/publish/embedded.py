@@ -186,9 +186,12 @@ class Embedded(Publisher):
         self._count("serial", self._writer.reserved)
 
     def _answer(self, name: str) -> tuple[Record, ...]:
+        derived = self.claims.derived(name)
+        unholdable = [refused(record, self._zones.refusal(record)) for record in derived if not self._holdable(record)]
+        self.engine.report(("name", name), unholdable)
+        if name not in self._stored_at and not unholdable:
+            return derived
         derived = self._derived(name)
-        unholdable = [record for record in self.claims.derived(name) if not self._holdable(record)]
-        self.engine.report(("name", name), [refused(record, self._zones.refusal(record)) for record in unholdable])
         stored = (
             self._sent.withhold(record)
             for record in self._stored_at.get(name, ())
@@ -198,11 +201,11 @@ class Embedded(Publisher):
         )
         return (*derived, *filter(None, stored))
 
-    def _derived(self, name: str) -> list[Record]:
+    def _derived(self, name: str) -> tuple[Record, ...]:
         """A derived record answers until the claim that wins over it is stored."""
         winners = [record for record in self._stored_at.get(name, ()) if self.claims.on(record.key)]
         derived = filter(self._holdable, self.claims.derived(name))
-        return [record for record in derived if not any(clash(record, winner) for winner in winners)]
+        return tuple(record for record in derived if not any(clash(record, winner) for winner in winners))
 
     def _holdable(self, derived: Record) -> bool:
         return derived.type != "CNAME" or not self._zones.refusal(derived)  # all else is valid by construction

@@ -1,9 +1,9 @@
 """Hands changes to the nameserver under a rising serial, and tells the ledger once every secondary has them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from dnssource.model.record import Record
+from dnssource.model.record import Record, differ
 from dnssource.nameserver.server import Nameserver
 from dnssource.nameserver.zones import Coverage, Zones
 from dnssource.publish.ledger import Ledger
@@ -25,14 +25,14 @@ class ZoneWriter:
         self._serial = self.reserved = reserved
         self.serving: dict[str, Records] = {}
         self._versions: dict[str, list[tuple[int, Records]]] = {}  # what a secondary may be serving, oldest first
-        server.on_confirmed = self._confirm
+        server.on_confirmed = lambda: self._confirm(self._versions)
 
     @property
     def unconfirmed(self) -> int:
         return len(self._versions)
 
     def write(self, names: Mapping[str, Records], coverage: Coverage) -> None:
-        changed = {name: records for name, records in names.items() if records != self.serving.get(name, ())}
+        changed = {name: records for name, records in names.items() if differ(records, self.serving.get(name, ()))}
         if changed or coverage is not self._zones.coverage:
             self._zones.coverage = coverage
             self.advance(changed)
@@ -43,23 +43,31 @@ class ZoneWriter:
             self.reserved = self._serial + _RESERVE
         self._zones.update(changed, self._serial)
         self._server.changed()
+        behind = self._server.confirmed_serial < self._serial
         for name, records in changed.items():
-            versions = self._versions.setdefault(name, [(0, self.serving.get(name, ()))])
-            versions.append((self._serial, records))
-            del versions[1:-_MAX_VERSIONS]
-            self.serving[name] = records
-            if not records:
-                del self.serving[name]
-        self._confirm()
+            old = self.serving.pop(name, ())
+            if records:
+                self.serving[name] = records
+            if behind:
+                versions = self._versions.setdefault(name, [(0, old)])
+                versions.append((self._serial, records))
+                del versions[1:-_MAX_VERSIONS]
+        if behind:
+            self._confirm(changed)
+        else:
+            self._ledger.confirm(changed)
+            self._ledger.open()
 
-    def _confirm(self) -> None:
+    def _confirm(self, names: Iterable[str]) -> None:
         confirmed = self._server.confirmed_serial
         served = {}
-        for name, versions in self._versions.items():
+        for name in list(names):
+            versions = self._versions[name]
             while len(versions) > 1 and versions[1][0] <= confirmed:
                 del versions[0]
             served[name] = [record for _, records in versions for record in records]
-        self._versions = {name: versions for name, versions in self._versions.items() if len(versions) > 1}
+            if len(versions) == 1:
+                del self._versions[name]
         self._ledger.confirm(served)
-        if confirmed >= self._serial:
+        if confirmed:
             self._ledger.open()

@@ -39,7 +39,7 @@ def status(publisher: Publisher) -> Status:
         last_sync=timestamp(publisher.last_sync),
         pending=publisher.pending,
         nodes=len(engine.catalog.inventory.nodes),
-        records=sum(len(d.records) for d in engine.catalog.names.decisions.values() if d.slot.sender is None),
+        records=len(engine.catalog.derived()),
         withheld=_groups(engine.catalog),
         falling_back=falling_back(publisher),
         problems=engine.problems(),

@@ -1,14 +1,15 @@
 import base64
 import json
 import logging
+import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from kubernetes_asyncio.config import incluster_config
 
 from dnssource.cluster import credentials
 from dnssource.cluster.credentials import Credentials
+from dnssource.cluster.kubernetes import incluster_config
 from dnssource.model.errors import Failure, UsageError
 from tests.cluster.recording import Recorder, grant, live, logged, running, status
 from tests.lab.net import HOST, free_port
@@ -155,3 +156,11 @@ async def test_an_unusable_kubeconfig_gets_one_line_without_secrets(tmp_path, ca
 async def test_with_no_cluster_in_sight_the_message_names_the_flags():
     with pytest.raises(UsageError, match=r"~/.kube/config: no such file.*--kubeconfig or --manifests"):
         await live(None).run(Recorder())
+
+
+def test_the_loaders_come_without_the_models_and_leave_the_library_whole():
+    script = (
+        "import sys, dnssource.cluster.kubernetes; before = len(sys.modules);"
+        "from kubernetes_asyncio.client import V1Pod; print(len(sys.modules) - before)"
+    )
+    assert int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) > 500
