@@ -37,7 +37,11 @@ def status_routes(publisher: Publisher, journal: Journal) -> list[web.RouteDef]:
     async def get_overview(request: web.Request) -> web.Response:
         return _json(overview(publisher, journal, request.query.get("search", "")))
 
+    async def to_page(_: web.Request) -> web.Response:
+        raise web.HTTPPermanentRedirect("../ui")
+
     return [
+        web.get("/ui/", to_page),
         web.get("/status", get_status),
         web.get("/explain", get_explanation),
         web.get("/drained/{node}", get_drain),

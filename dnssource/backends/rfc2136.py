@@ -20,7 +20,7 @@ from dnssource.model.record import DEFAULT_TTL, Key, Record
 from dnssource.nameserver import rdata
 from dnssource.nameserver.client import Client, ExchangeError, compose, soa_serial
 from dnssource.nameserver.message import MAX_CONTENT, RRset
-from dnssource.nameserver.mirror import Mirror
+from dnssource.nameserver.zone_copy import ZoneCopy
 from dnssource.nameserver.zones import closest, lineage
 
 _UPDATE = dns.opcode.to_flags(dns.opcode.UPDATE)
@@ -48,7 +48,7 @@ class Rfc2136Backend:
     def __init__(self, server: HostPort, key: dns.tsig.Key | None, domains: DomainFilter) -> None:
         self._client = Client(server, key)
         self._domains = domains
-        self._mirrors: dict[str, Mirror] = {}
+        self._copies: dict[str, ZoneCopy] = {}
         self._listed: tuple[list[object], Sequence[Record]] = ([], ())  # with the copies that it was made from
 
     async def domain_filter(self) -> DomainFilter:
@@ -56,9 +56,9 @@ class Rfc2136Backend:
 
     async def records(self) -> Sequence[Record]:
         copies = {}
-        for origin, mirror in (await self._zones()).items():
+        for origin, zone in (await self._zones()).items():
             with self._naming(f"cannot read the zone {origin}"):
-                copies[origin] = await mirror.records()
+                copies[origin] = await zone.records()
         if list(map(id, copies.values())) != list(map(id, self._listed[0])):
             listed, alone = [], len(copies) == 1
             for origin, copy in copies.items():
@@ -91,16 +91,16 @@ class Rfc2136Backend:
                 await self._update(origin, batch)
 
     async def close(self) -> None:
-        for mirror in self._mirrors.values():
-            await mirror.close()
+        for zone in self._copies.values():
+            await zone.close()
 
-    async def _zones(self) -> dict[str, Mirror]:
-        if not self._mirrors:
+    async def _zones(self) -> dict[str, ZoneCopy]:
+        if not self._copies:
             if not self._domains.include:
                 raise BackendError("the rfc2136 backend needs --domain-filter to find its zones")
             origins = [await self._find_zone(domain.removeprefix(".")) for domain in self._domains.include]
-            self._mirrors = self._mirrors or {origin: Mirror(self._client, origin) for origin in origins}
-        return self._mirrors
+            self._copies = self._copies or {origin: ZoneCopy(self._client, origin) for origin in origins}
+        return self._copies
 
     async def _find_zone(self, domain: str) -> str:
         with self._naming(f"cannot find the zone of {domain}"):
@@ -120,11 +120,11 @@ class Rfc2136Backend:
         name = fold(record.name)
         if record.set_identifier:
             return "a zone has no set identifiers"
-        if not closest(name, self._mirrors):
-            return f"it lies outside the server's zones ({', '.join(self._mirrors)})"
+        if not closest(name, self._copies):
+            return f"it lies outside the server's zones ({', '.join(self._copies)})"
         if not self._manages(name, record.type):
             return "it lies outside the domain filter"
-        if name in self._mirrors and record.type in ("CNAME", "NS"):
+        if name in self._copies and record.type in ("CNAME", "NS"):
             return f"an update cannot replace {record.type} records at a zone's apex"  # servers ignore the attempt
         return ""
 

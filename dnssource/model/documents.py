@@ -53,6 +53,8 @@ def _describe(error: yaml.MarkedYAMLError, data: bytes) -> str:
     for number, content in enumerate(islice(io.BytesIO(data), max(line - 2, 0), line), max(line - 1, 1)):
         if invisible := _INVISIBLE.search(content):
             return f"{text}; line {number} has a {'tab' if invisible[1] else 'no-break space'} in place of a space"
+        if content.startswith(b"```"):
+            return f"{text}; line {number} is a Markdown code fence"
     return text
 
 

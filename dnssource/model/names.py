@@ -68,6 +68,13 @@ class DomainFilter(Struct, frozen=True, omit_defaults=True, rename="camel"):
             return False
         return not self.include or any(is_within(name, domain) for domain in self.include)
 
+    def without(self, domains: tuple[str, ...]) -> "DomainFilter":
+        """external-dns takes lists or regular expressions, never both."""
+        if not self.regex_include and not self.regex_exclude:
+            return DomainFilter(self.include, self.exclude + domains)
+        patterns = (("" if domain.startswith(".") else r"(^|\.)") + re.escape(domain) + "$" for domain in domains)
+        return DomainFilter((), (), self.regex_include, "|".join(filter(None, (self.regex_exclude, *patterns))))
+
 
 class HostPort(Struct, frozen=True):
     host: str

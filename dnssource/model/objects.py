@@ -19,6 +19,12 @@ class Ref(NamedTuple):
     namespace: str
     name: str
 
+    @classmethod
+    def parse(cls, resource: str) -> "Ref":
+        kind, _, rest = resource.partition("/")
+        namespace, _, name = rest.rpartition("/")
+        return cls(kind, namespace, name)
+
     def __str__(self) -> str:
         """As in a record's `resource` label."""
         return "/".join(filter(None, self))

@@ -12,6 +12,9 @@ from dnssource.model.record import Changes, Property, Record
 MEDIA_TYPE = "application/external.dns.webhook+json;version=1"
 MAX_BODY = 64 * 2**20
 
+# A body of tiny objects would take fifty times its size in memory. These leave room for 100,000 records.
+_MAX_OBJECTS, _MAX_VALUES = 500_000, 5_000_000
+
 _T = TypeVar("_T")
 # In JSON, 30.0 is a whole number too.
 _Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[float, Meta(ge=-(2**63), lt=2**63, multiple_of=1)]
@@ -73,6 +76,8 @@ def encode_lines(records: Iterable[Record]) -> bytes:
 
 
 def _decode(body: bytes, decoder: msgspec.json.Decoder[_T]) -> _T:
+    if body.count(b"{") > _MAX_OBJECTS or body.count(b",") > _MAX_VALUES:
+        raise ValueError(f"over the limit of {_MAX_OBJECTS:,} objects or {_MAX_VALUES:,} values")
     try:
         return decoder.decode(body)
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -134,5 +134,5 @@ class Secondaries:
     def _warn(self, address: HostPort, origin: str, cause: str) -> None:
         if not any(stuck == address for stuck, _ in self._stuck):
             fields = {"secondary": str(address), "zone": origin}
-            log.warning("The secondary %s does not follow %s: %s", address, origin, cause, extra={"fields": fields})
+            log.warning("the secondary %s does not follow %s: %s", address, origin, cause, extra={"fields": fields})
         self._stuck.add((address, origin))

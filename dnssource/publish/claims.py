@@ -7,6 +7,7 @@ from dnssource.derive.catalog import Catalog
 from dnssource.derive.decision import Decision
 from dnssource.model.errors import Problem
 from dnssource.model.names import fold
+from dnssource.model.objects import Ref
 from dnssource.model.record import Key, Record
 from dnssource.publish.state import ClaimKey
 
@@ -79,9 +80,9 @@ class Claims:
         return bool(decision.records) and all(map(self.rival, decision.records))
 
     def _derives(self, name: str, resource: str) -> bool:
-        return any(
-            resource in ("", share.terms.resource)
-            for decision in self._catalog.names.at(name)
-            if decision.slot.sender is None
-            for share in decision.merged.shares
-        )
+        decisions = (decision for decision in self._catalog.names.at(name) if decision.slot.sender is None)
+        if any(resource in ("", share.terms.resource) for decision in decisions for share in decision.merged.shares):
+            return True
+        # A name that we left without a record, for a node selector that selects nothing, say, is to stay so.
+        derivation = self._catalog.derivations.get(Ref.parse(resource))
+        return bool(derivation and name in derivation.names and self._catalog.rules.naming.domains.matches(name))

@@ -1,6 +1,7 @@
 """Our copy of what another backend holds, and the one way to write to it."""
 
 import logging
+import random
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -18,7 +19,10 @@ log = logging.getLogger(__name__)
 # Seconds. A backend that lists faster than this is read before each write, so that we see a change of owner.
 # For a slower one, the latest sync's list must do.
 _QUICK_READ = 0.25
-_MAX_REFUSALS = 64  # enough to single out a few bad records among thousands; more means that nothing is accepted
+# Halving singles out one record of 100,000 in 17 steps. A backend that refuses more often takes nothing, and may be
+# throttling us.
+_MAX_REFUSED_IN_A_ROW = 20
+_NAMED = 3  # refusals in a message
 
 Wishes = Mapping[Key, Record | None]  # None deletes
 
@@ -90,22 +94,25 @@ class Mirror:
 
     async def write(self, groups: Sequence[Wishes]) -> int:
         """Each group stands or falls as one. Raises Refused, once the others are written, if any fell."""
-        written, refusals = 0, []
+        written, in_a_row, refusals = 0, 0, []
         batches = [groups]
-        for _ in range(2 * _MAX_REFUSALS):
+        while batches and in_a_row < _MAX_REFUSED_IN_A_ROW:
             batch = batches.pop()
             await self.ensure()
             try:
                 written += await self._apply([write for group in batch for write in self._writes(group)])
+                in_a_row = 0
             except Refused as error:
+                in_a_row += 1
                 if len(batch) > 1:
-                    batches += (batch[len(batch) // 2 :], batch[: len(batch) // 2])
+                    # In any order, so that bad records with neighbouring names cannot hide the rest for ever.
+                    mixed = random.sample(batch, len(batch))
+                    batches += (mixed[::2], mixed[1::2])
                 else:
                     refusals.append(f"{next(iter(batch[0]))}: {error}")
-            if not batches:
-                break
         if refusals or batches:
-            raise Refused("; ".join(refusals[:3]) + ("; and more" if batches or refusals[3:] else ""))
+            more = ["more records were not written"] if batches or len(refusals) > _NAMED else []
+            raise Refused("; ".join(sorted(refusals)[:_NAMED] + more))
         return written
 
     def _writes(self, group: Wishes) -> Iterable[Write]:

@@ -60,9 +60,7 @@ class Relay(Publisher):
             return ours
         async with self._asking():
             theirs = await self._backend.domain_filter()
-        # external-dns takes lists or regular expressions, never both.
-        regex = theirs.regex_include or theirs.regex_exclude
-        return theirs if regex else replace(theirs, exclude=theirs.exclude + ours.exclude)
+        return theirs.without(ours.exclude)
 
     async def records(self) -> Sequence[Record]:
         self.engine.require_ready()

@@ -11,7 +11,7 @@ from dnssource.publish.ledger import Ledger
 # The serial follows the clock, so it rises across a restart even with no state file, unless changes
 # come faster than this for longer than the restart takes.
 _TICKS_PER_SECOND = 100
-_RESERVE = 60 * _TICKS_PER_SECOND  # saved ahead, against a clock that is set back, so that few changes need a write
+_RESERVE = 5 * _TICKS_PER_SECOND  # saved ahead, against a clock that is set back, so that few changes need a write
 _MAX_VERSIONS = 16  # of one name, kept while a secondary lags
 
 Records = tuple[Record, ...]
@@ -56,7 +56,8 @@ class ZoneWriter:
             self._confirm(changed)
         else:
             self._ledger.confirm(changed)
-            self._ledger.open()
+            if self._zones.coverage is Coverage.COMPLETE:
+                self._ledger.open()
 
     def _confirm(self, names: Iterable[str]) -> None:
         confirmed = self._server.confirmed_serial

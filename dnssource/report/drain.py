@@ -25,9 +25,8 @@ def drain(publisher: Publisher, node: str) -> Drain:
     if ledger.since is None:
         holds.append(Hold("", "the backend has not yet shown what it serves"))
 
-    # What was served before our start is unknown, and the node may then have had pods that it has no more.
-    maybe = (d for d in catalog.names.decisions.values() if d.standing.roster.members and _follows_pods(d))
-    ttl = max((ledger.ttl(d.slot.name) for d in (*shared, *maybe)), default=0)
+    names = {decision.slot.name for decision in shared}.union(_perhaps_listed(publisher))
+    ttl = max(map(ledger.ttl, names), default=0)
     now = time.monotonic()
     until = max([(ledger.since or now) + ttl, *(ledger.cached_until.get(address, 0) for address in addresses)])
     remaining = round(max(until - now, 0), 3)
@@ -39,8 +38,16 @@ def _is_shared(decision: Decision, node: str) -> bool:
     return not decision.merged.own and not any(view.identity for view in views)
 
 
-def _follows_pods(decision: Decision) -> bool:
-    return not decision.merged.own and any(share.follows_pods for share in decision.merged.shares)
+def _perhaps_listed(publisher: Publisher) -> Iterator[str]:
+    """Names that may have listed any node before our start: those that follow pods, and those not yet synced."""
+    names = publisher.engine.catalog.names
+    for slot, decision in names.decisions.items():
+        merged = decision.merged
+        if decision.standing.roster.members and not merged.own and any(share.follows_pods for share in merged.shares):
+            yield slot.name
+    for name, records in publisher.ledger.served.items():
+        if not names.at(name) and any(map(publisher.manages, records)):
+            yield name
 
 
 def _reason(decision: Decision, node: str) -> str:

@@ -66,7 +66,9 @@ class Explainer:
         """The subject may be left out where `cordon` names a node."""
         cordon = cordon.removeprefix("node/")
         subject = subject or f"node/{cordon}"
-        if subject.startswith("node/"):
+        if subject.startswith("node/") or (
+            subject in self._catalog.inventory.nodes and not self._catalog.names.at(subject)
+        ):
             explanation = self._node(subject.removeprefix("node/"))
         elif "/" in subject:
             explanation = self._service(subject)
@@ -93,8 +95,8 @@ class Explainer:
         return self._explanation(name, notes, decisions, map(str, wanted_by))
 
     def _service(self, subject: str) -> Explanation:
-        ref = Ref(*subject.split("/")) if subject.count("/") == 2 else None
-        if not ref or ref not in self._catalog.inventory.services:
+        ref = Ref.parse(subject)
+        if ref not in self._catalog.inventory.services:
             hint = " (a Service outside --source, --namespace, --label-filter or --service-type-filter is not read)"
             raise Unknown(subject, self._subjects(), hint if subject.startswith("service/") else "")
         derivation = self._catalog.derivations[ref]

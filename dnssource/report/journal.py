@@ -81,9 +81,8 @@ class Journal:
     def _record(self, resource: str, reason: str, message: str, warning: bool, announce: bool) -> None:
         self.recent.appendleft(Happening(timestamp(time.time()), resource, warning, message))
         inventory = self._engine.catalog.inventory
-        kind, _, rest = resource.partition("/")
-        namespace, _, name = rest.rpartition("/")
-        about = inventory.nodes.get(name) if kind == "node" else inventory.services.get(Ref(kind, namespace, name))
+        ref = Ref.parse(resource)
+        about = inventory.nodes.get(ref.name) if ref.kind == "node" else inventory.services.get(ref)
         if about and announce:
             self._engine.feed.announce(Notice(about.ref, about.uid, warning, reason, message))
 

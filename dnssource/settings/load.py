@@ -91,6 +91,8 @@ def _read_file(path: str, errors: list[str]) -> Iterator[tuple[str, object]]:
             data = file.read(MAX_FILE + 1)
         if len(data) > MAX_FILE:
             raise Failure(f"{path}: larger than the limit of {MAX_FILE // 2**20} MiB")
+        if not data.strip():  # as a failed export leaves it; the defaults would then publish every Service
+            raise Failure(f"{path}: it is empty; to use the defaults, give no file or one with a comment")
         documents = load_documents(data, path) or [{}]
     except OSError as error:
         raise UsageError(f"--config: cannot read {path}: {error.strerror}") from None

@@ -96,8 +96,8 @@ def test_wrong_usage_is_one_line(args, expected):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("- a", "one YAML mapping"), ("a: [", "line 2"), ("#" * 2**20 + "#", "limit of 1 MiB")],
-    ids=range(3),
+    [("", "is empty"), ("- a", "one YAML mapping"), ("a: [", "line 2"), ("#" * 2**20 + "#", "limit of 1 MiB")],
+    ids=range(4),
 )
 def test_a_file_that_is_not_settings_is_refused(config, text, cause):
     config.write_text(text)

@@ -57,6 +57,7 @@ def test_json_values_may_follow_each_other():
         ("a: {{ .Name }}", "line 1: a key must be text; a value that starts with '{{' needs quotes"),
         ("a: &a [*a]", "line 1: no finished anchor is named 'a'"),
         ("<<: text", "line 1: '<<' takes a mapping"),
+        ("```yaml\na: b\n```", "line 1 is a Markdown code fence"),
         ("a:\n\tb: c", "line 2 has a tab in place of a space"),
         ("a:\xa0b\nc: d", "line 1 has a no-break space in place of a space"),
         ("a:\n\xa0\xa0b: c", "line 2 has a no-break space in place of a space"),

@@ -28,6 +28,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+def test_the_readmes_helm_command_is_the_one_that_the_deployment_tests_run():
+    (command,) = re.findall(r"```sh\nhelm .*?```", PAGES[0].read_text(), re.DOTALL)
+    assert command in (ROOT / "docs" / "webhook-backend.md").read_text()
+
+
 def test_the_marks_are_listed_from_worst_to_mildest():
     listed = re.findall(r"^\| `(\w+)` \| (?!Cluster)", (ROOT / "docs" / "nodes.md").read_text(), re.MULTILINE)
     assert listed == [mark.name for mark in sorted(Mark, reverse=True)]

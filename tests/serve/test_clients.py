@@ -41,6 +41,8 @@ def test_a_body_over_the_limit_is_refused_within_bounded_memory(stage, serve):
         assert client.recv(12) == b"HTTP/1.1 413"
     packed = gzip.compress(b" " * (MAX_BODY + 1), 1)
     assert product.post("/records", body=packed, headers={"Content-Encoding": "gzip"}).status == 413
+    tiny = product.post("/adjustendpoints", body=b"[" + b"{}," * (MAX_BODY // 4) + b"{}]")
+    assert (tiny.status, b"500,000 objects" in tiny.data) == (400, True)
     assert product.post("/records", body=b"{}" + b" " * (MAX_BODY - 2)).status == 204
 
 

@@ -10,7 +10,7 @@ from tests.lab.objects import endpoint as slice_endpoint
 from tests.lab.process import environment
 from tests.lab.product import COMMAND, run
 from tests.lab.wait import eventually
-from tests.serve.stage import SHOP, WEB, adjust, create, endpoint, ips, rfc2136
+from tests.serve.stage import SHOP, WEB, adjust, create, endpoint, ips, owner_txt, rfc2136
 
 HOUR = 3600
 
@@ -76,6 +76,20 @@ def test_a_new_instance_waits_a_whole_ttl_but_not_that_of_other_nodes_names(stag
     stage.cordon("n1")
     answer = drain(serve(*stage.flags))
     assert (answer["holds"], answer["ttl"], 300 < answer["remaining"] <= 600) == ([], 600, True)
+
+
+def test_a_new_instance_waits_for_names_that_no_sync_has_told_it_of(stage, serve, bind):
+    stage.cordon("n1")
+    embedded = serve(*stage.flags, "--startup-grace=1h")
+    assert holds(embedded) == {"": "the backend has not yet shown what it serves"}
+    adjust(embedded)
+    assert holds(embedded) == {}
+
+    bind.replace(SHOP, "A", *ips(2), ttl=HOUR)
+    bind.replace(f"a-{SHOP}", "TXT", *owner_txt(endpoint(SHOP))["targets"])
+    relay = serve(*stage.flags, *rfc2136(bind))
+    eventually(lambda: holds(relay), {})
+    assert drain(relay)["ttl"] == HOUR
 
 
 def test_an_address_that_another_node_shares_holds_nothing(stage, serve):

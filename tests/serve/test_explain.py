@@ -44,7 +44,7 @@ def test_an_instance_and_manifests_give_the_same_explanation(stage, serve):
     )
 
     create(product, endpoint(SHOP, *ips(2, 3)))
-    names = json.loads(run("explain", "node/n2", f"--url={product.url}", "-o", "json").stdout)["names"]
+    names = json.loads(run("explain", "n2", f"--url={product.url}", "-o", "json").stdout)["names"]
     assert [(name["name"], name["members"][0]["verdict"]) for name in names] == [(SHOP, "withheld"), (WEB, "withheld")]
 
 

@@ -53,7 +53,7 @@ def test_the_page_stays_small_on_a_large_cluster_and_search_finds_the_rest(serve
     items += [load_balancer(f"s{i}", f"s{i}.example.org") for i in range(9_999)] + [node_port("web", WEB)]
     (tmp_path / "large.json").write_text(json.dumps({"kind": "List", "items": items}))
     product = serve(f"--manifests={tmp_path / 'large.json'}", ZONE)
-    page.goto(f"{product.url}/ui")
+    page.goto(f"{product.url}/ui/")
     expect(page.locator("#names")).to_contain_text("and 9900 more")
     expect(page.locator("#zones .withheld")).to_have_text(["n4321Cordoned"])
     assert page.locator("*").count() < 2000

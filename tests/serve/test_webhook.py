@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import net
-from tests.lab.objects import external_name, load_balancer, node
+from tests.lab.objects import external_name, load_balancer, node, node_port
 from tests.lab.wait import eventually
 from tests.serve.stage import SHOP, WEB, adjust, create, endpoint, ips, owner_txt, write
 
@@ -90,6 +90,11 @@ def test_external_dns_version_of_a_derived_name_gives_way(stage, serve):
         endpoint(WEB, "10.0.0.1", labels={}),
     ]
     assert [record["targets"] for record in adjust(product, *theirs, mail)] == [mail["targets"], ips(1, 2, 3)]
+
+
+def test_a_name_that_we_leave_empty_is_not_filled_by_external_dns(stage, serve):
+    stage.put(node_port("web", WEB, annotations={"dnssource/node-selector": "pool=none"}))
+    assert adjust(serve(*stage.flags), endpoint(WEB, *ips(1, 2, 3), resource="service/default/web")) == []
 
 
 def test_a_claim_is_answered_from_the_derived_record_until_it_is_stored(stage, serve):

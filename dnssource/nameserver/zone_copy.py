@@ -20,19 +20,19 @@ _BATCH = 1000  # record sets built in one turn of the event loop
 _Key = tuple[str, str]  # name and type
 
 
-class _Copy(NamedTuple):
+class _Version(NamedTuple):
     soa: dns.rrset.RRset
     records: dict[_Key, Record]
 
 
-class Mirror:
+class ZoneCopy:
     """Holds the types that external-dns knows, which leaves out SOA and DNSSEC records."""
 
     def __init__(self, client: Client, origin: str) -> None:
         self._client = client
         self._origin = origin
-        self._copy: _Copy | None = None
-        self._refreshing: asyncio.Task[_Copy] | None = None
+        self._version: _Version | None = None
+        self._refreshing: asyncio.Task[_Version] | None = None
 
     async def records(self) -> dict[_Key, Record]:
         """The zone as it is now: the same object for as long as nothing changes."""
@@ -48,21 +48,21 @@ class Mirror:
             self._refreshing.cancel()
             await asyncio.wait([self._refreshing])
 
-    async def _refresh(self) -> _Copy:
-        if self._copy:
+    async def _refresh(self) -> _Version:
+        if self._version:
             reply = await self._client.ask(compose(self._origin, SOA))
-            if soa_serial(reply, self._origin) == self._copy.soa[0].serial:
-                return self._copy
+            if soa_serial(reply, self._origin) == self._version.soa[0].serial:
+                return self._version
             # Each of our own writes moves the serial, and the next push should not wait for the whole zone.
             try:
-                self._copy = await self._transfer(self._copy)
-                return self._copy
+                self._version = await self._transfer(self._version)
+                return self._version
             except ExchangeError:
                 pass  # not every server offers IXFR. Any other trouble will show again.
-        self._copy = await self._transfer(None)
-        return self._copy
+        self._version = await self._transfer(None)
+        return self._version
 
-    async def _transfer(self, old: _Copy | None) -> _Copy:
+    async def _transfer(self, old: _Version | None) -> _Version:
         """AXFR, or with an old copy IXFR (RFC 1995), which a server may answer with the whole zone too."""
         held = [RRset(self._origin, SOA, 0, [old.soa[0].to_digestable()])] if old else []
         request = compose(self._origin, IXFR if old else AXFR, authority=held)
@@ -86,7 +86,7 @@ class Mirror:
                     draft.change(record, adding)
                 record = await anext(stream)
             replies.check_signed()
-        return _Copy(soa, await draft.finish())
+        return _Version(soa, await draft.finish())
 
 
 async def _each_record(replies: Replies) -> AsyncGenerator[dns.rrset.RRset, None]:
