@@ -39,10 +39,6 @@ class Proxy:
         """Holds connections open, new ones too, and forwards nothing: neither bytes nor a close."""
         self._run(self._set_silent(True))
 
-    def drop(self) -> None:
-        """Cuts the open connections. New ones are treated as before."""
-        self._run(self._drop())
-
     def refuse(self) -> None:
         """Cuts the open connections and refuses new ones."""
         self._run(self._close())
