@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 import re
 import socket
 import sys
@@ -57,9 +56,8 @@ def percentile(values: Iterable[float], rank: float) -> float:
 
 
 def cpu_seconds(process: Process) -> float:
-    """User and system time of all its threads."""
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """User and system time of all its threads. /proc counts in steps of 10 ms, which is longer than a small sync."""
+    return time.clock_gettime(~process.pid << 3 | 2)  # the clock that clock_getcpuclockid(3) gives on Linux
 
 
 def mebibytes(process: Process, field: str) -> float:

@@ -53,7 +53,7 @@ from tests.lab.wait import eventually
 PARTS = ("start", "sync", "cordon", "dns", "growth")
 CAPS = (100, 0)  # the default, and none
 STARTS = 3
-IDLE_SYNCS, RIVAL_SYNCS = 10, 4  # ours are short beside the clock's tick of 10 ms, and the rival's take seconds
+IDLE_SYNCS, RIVAL_SYNCS = 10, 4  # the rival's take seconds
 EVERY_TICK = "--interval=500ms"  # it looks at the time once a second, and at 1s it skips about every other look
 METRICS_PAUSE = 0.1  # seconds; asking external-dns more often would slow its start
 HEARTBEATS = 500  # a second
