@@ -10,7 +10,7 @@ from dnssource.admission.gate import Gate
 from dnssource.api.listener import busy
 from dnssource.model.duration import parse_duration
 from dnssource.model.lookup import PodName
-from dnssource.model.objects import SUBDOMAIN_NAME
+from dnssource.model.names import SUBDOMAIN_NAME
 
 MAX_REVIEW = 2**20  # an eviction's is about a kilobyte
 _TIMEOUTS = 1, 30  # seconds; the range of a webhook's timeoutSeconds

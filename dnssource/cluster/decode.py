@@ -11,7 +11,7 @@ import msgspec
 from dnssource.cluster import schema
 from dnssource.model.annotated import ANNOTATED_KINDS, Annotated, relevant
 from dnssource.model.errors import quote
-from dnssource.model.names import parse_address
+from dnssource.model.names import parse_address, spell_address
 from dnssource.model.objects import (
     BalancerEntry,
     Endpoint,
@@ -152,12 +152,13 @@ def _slice(ref: Ref, source: schema.EndpointSlice, faults: list[str]) -> Endpoin
     service = (source.metadata.labels or {}).get(SERVICE_NAME_LABEL)
     if not service or source.address_type == "FQDN":
         return None
-    endpoints = (_endpoint(endpoint, faults) for endpoint in source.endpoints or () if endpoint)
+    endpoints = [_endpoint(endpoint, faults) for endpoint in source.endpoints or () if endpoint]
     return EndpointSlice(ref.namespace, ref.name, intern(service), tuple(filter(None, endpoints)))
 
 
 def _endpoint(endpoint: schema.Endpoint, faults: list[str]) -> Endpoint | None:
-    address = _address(endpoint.addresses[0], faults) if endpoint.addresses else ""
+    # A pod's address is its own, and would only push the nodes' out of the cache.
+    address = _address(endpoint.addresses[0], faults, spell_address) if endpoint.addresses else ""
     if not address:
         return None
     conditions, target = endpoint.conditions or schema.EndpointConditions(), endpoint.target_ref
@@ -204,16 +205,16 @@ def _annotations(annotations: schema.Labels) -> dict[str, str]:
     return {intern(key): value or "" for key, value in (annotations or {}).items() if key != _LAST_APPLIED} or _EMPTY
 
 
-def _address(text: str | None, faults: list[str]) -> str:
+def _address(text: str | None, faults: list[str], parse: Callable[[str], str] = parse_address) -> str:
     try:
-        return parse_address(text) if text else ""
+        return parse(text) if text else ""
     except ValueError as error:
         faults.append(str(error))
         return ""
 
 
 def _addresses(texts: Iterable[str | None], faults: list[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(address for text in texts if (address := _address(text, faults))))
+    return tuple({address: None for text in texts if (address := _address(text, faults))})
 
 
 def _flag(flag: schema.Flag, default: bool) -> bool:
@@ -239,7 +240,7 @@ def _time(text: str | None, faults: list[str]) -> float:
     except ValueError:
         faults.append(f"{quote(text)} is not a time, such as 2025-01-31T12:00:00Z")
         return 0
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 # Not strict, as YAML's numbers arrive as text.

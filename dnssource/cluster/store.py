@@ -43,7 +43,7 @@ class Store(Generic[T]):
     def share(self, item: Decoded) -> Decoded:
         """Uses the value that is already held, if equal, so that a second list does not double the memory."""
         held = self.objects.get(item.ref)
-        return Decoded(item.ref, "", held if held == item.value else item.value, item.faults)
+        return Decoded(item.ref, "", held, item.faults) if held == item.value else item
 
     def _put(self, item: Decoded, changes: Changes[T]) -> None:
         self._report(item)

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from dnssource.model.duration import parse_duration
 from dnssource.model.errors import quote
-from dnssource.model.names import DomainFilter
-from dnssource.model.objects import LABEL_NAME, Ref
+from dnssource.model.names import LABEL_NAME, DomainFilter
+from dnssource.model.objects import Ref
 from dnssource.model.probe import Check
 from dnssource.model.record import MAX_TTL
 from dnssource.model.selector import Selector

@@ -1,4 +1,4 @@
-"""DNS names and IP addresses in their one spelling."""
+"""Names and IP addresses in their one spelling."""
 
 import ipaddress
 import re
@@ -14,6 +14,9 @@ from dnssource.model.pattern import search
 _LABEL = r"(?!-)[a-z0-9_-]{1,63}(?<!-)"
 _NAME = re.compile(rf"(\*\.)?({_LABEL}\.)*{_LABEL}")
 _MAX_NAME = 253
+# Patterns of what Kubernetes accepts as a name.
+LABEL_NAME = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"  # of a namespace or a Service
+SUBDOMAIN_NAME = "[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"  # of a Node, a Pod or a Lease
 
 
 def fold(name: str) -> str:
@@ -35,15 +38,18 @@ def parse_name(text: str) -> str:
     return name
 
 
-@lru_cache(maxsize=2**14)  # thousands of records list the same nodes, and can then share the strings
-def parse_address(text: str) -> str:
+def spell_address(text: str) -> str:
     try:
         if ":" not in text:
-            return socket.inet_ntoa(socket.inet_pton(socket.AF_INET, text))
+            socket.inet_pton(socket.AF_INET, text)  # it accepts only one spelling
+            return text
         address = ipaddress.IPv6Address(socket.inet_pton(socket.AF_INET6, text))
     except (OSError, ValueError):
         raise ValueError(f"{quote(text)} is not an IP address") from None
     return str(address.ipv4_mapped or address)
+
+
+parse_address = lru_cache(maxsize=2**14)(spell_address)  # thousands of records list the same nodes, and share strings
 
 
 def address_type(address: str) -> str:

@@ -12,9 +12,6 @@ from dnssource.model.selector import Selector
 from dnssource.model.taint import Taint
 
 SERVICE_TYPES = ("ClusterIP", "NodePort", "LoadBalancer", "ExternalName")
-# Patterns of what Kubernetes accepts as a name.
-LABEL_NAME = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"  # of a namespace or a Service
-SUBDOMAIN_NAME = "[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"  # of a Node, a Pod or a Lease
 
 
 class Ref(NamedTuple):

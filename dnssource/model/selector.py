@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from dnssource.model.errors import quote
+from dnssource.model.names import SUBDOMAIN_NAME
 
 _VALUE = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
-KEY = rf"(?:[a-z0-9](?:[a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_VALUE}"
+KEY = rf"(?:{SUBDOMAIN_NAME}/)?{_VALUE}"
 _REQUIREMENT = re.compile(
     rf"""\s*+(?:
         !\s*+(?P<absent>{KEY})

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from dnssource.derive.rules import parse_ttl
 from dnssource.model.duration import parse_duration
 from dnssource.model.errors import quote
-from dnssource.model.names import HostPort, parse_address, parse_name
-from dnssource.model.objects import LABEL_NAME, SUBDOMAIN_NAME, Ref
+from dnssource.model.names import LABEL_NAME, SUBDOMAIN_NAME, HostPort, parse_address, parse_name
+from dnssource.model.objects import Ref
 from dnssource.model.selector import KEY
 from dnssource.model.sources import SOURCES
 
