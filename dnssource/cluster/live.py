@@ -1,7 +1,6 @@
 """The feed that follows an API server."""
 
 import asyncio
-import random
 import re
 from collections.abc import Coroutine, Iterator, Sequence, Set
 from functools import partial
@@ -19,13 +18,10 @@ from dnssource.cluster.outages import Outages
 from dnssource.cluster.scope import Scope
 from dnssource.cluster.store import Changes
 from dnssource.cluster.watch import Watch
+from dnssource.cluster.watch_queue import WatchQueue
 from dnssource.model.annotated import Annotated, AnnotationQuery
 from dnssource.model.feed import Notice, Sink, WatchStatus
 from dnssource.model.objects import SERVICE_TYPES, Object, Pod, PodQuery, Ref
-
-_POD_LISTS = 16  # at one time: enough to hide a network's delay, too few to be throttled
-# Lists share a few connections, but each watch needs a TLS handshake. Hundreds of those wait until all have listed.
-_SECONDS_PER_WATCH = 0.01
 
 
 class LiveFeed:
@@ -43,7 +39,7 @@ class LiveFeed:
         self._listed = self._running = False
         self._wanted: Set[PodQuery] = frozenset()
         self._pods: dict[PodQuery, tuple[Watch[Pod], asyncio.Task[None]]] = {}
-        self._pod_turns = asyncio.Semaphore(_POD_LISTS)
+        self._pod_queue = WatchQueue(lambda: self._sink.current())
         self._annotations: dict[AnnotationQuery, AnnotationWatch] = {}
         self._followed: dict[Ref, tuple[OptionalWatch[Object], asyncio.Task[None]] | None] = {}  # None within the scope
         self._tasks: set[asyncio.Task[None]] = set()
@@ -87,15 +83,14 @@ class LiveFeed:
             return
         for query in self._pods.keys() - queries:
             self._pods.pop(query)[1].cancel()
-        added = queries - self._pods.keys()
-        for query in added:
+        for query in queries - self._pods.keys():
             notify = partial(self._pods_changed, query)
             # A hand-made slice can name anything, and these three would break the field selector.
             fields = query.name and "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", query.name)
             watch = Watch[Pod](
-                POD, query.namespace, notify, labels=str(query.selector), fields=fields, turns=self._pod_turns
+                POD, query.namespace, notify, labels=str(query.selector), fields=fields, queue=self._pod_queue
             )
-            self._pods[query] = watch, self._start(watch, random.uniform(0.5, 1) * len(added) * _SECONDS_PER_WATCH)
+            self._pods[query] = watch, self._start(watch)
 
     def want_annotations(self, query: AnnotationQuery) -> None:
         if self._running:
@@ -158,8 +153,8 @@ class LiveFeed:
     def _start_optional(self, watch: OptionalWatch[Any]) -> asyncio.Task[None]:
         return self._spawn(watch.list_once(self._client)) if self._once else self._start(watch)
 
-    def _start(self, watch: Watch[Any], delay: float = 0) -> asyncio.Task[None]:
-        return self._spawn(watch.list(self._client) if self._once else watch.follow(self._client, self._outages, delay))
+    def _start(self, watch: Watch[Any]) -> asyncio.Task[None]:
+        return self._spawn(watch.list(self._client) if self._once else watch.follow(self._client, self._outages))
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -13,12 +13,15 @@ from dnssource.cluster.client import ApiError, Client, Target, refusal
 from dnssource.cluster.decode import POD, Decoded, Kind, decode
 from dnssource.cluster.outages import Outages
 from dnssource.cluster.store import Changes, Store, T
+from dnssource.cluster.watch_queue import WatchQueue
 from dnssource.model.clock import SYSTEM_CLOCK, Clock
 from dnssource.model.objects import Ref
 
 log = logging.getLogger(__name__)
 
 _PAGE = 250  # nodes weigh 10 to 20 KiB each, and a page is in memory twice while it is read, beside the one before
+# Each page costs the server a query, so pages of light objects grow to this size. Not far, as the next may be heavy.
+_PAGE_BYTES, _MAX_PAGE_GROWTH = 3_000 * 2**10, 4
 _BATCH = 50  # objects decoded before DNS queries get a turn: a few milliseconds
 # Nothing but its end shows that a quiet watch is alive. Under 60 s, which many balancers allow an idle connection.
 _WATCH_SECONDS = (40, 55)
@@ -64,7 +67,7 @@ class Watch(Generic[T]):
         *,
         labels: str = "",
         fields: str = "",
-        turns: asyncio.Semaphore | None = None,
+        queue: WatchQueue | None = None,
         clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         self.kind = kind
@@ -77,12 +80,12 @@ class Watch(Generic[T]):
         self._target = Target(kind.group, kind.resource, namespace)
         self._notify = notify
         self._selectors = {key: text for key, text in [("labelSelector", labels), ("fieldSelector", fields)] if text}
-        self._turns = turns or nullcontext()
+        self._queue = queue
         self._clock = clock
         self._version = ""  # empty while a list is due
 
-    async def follow(self, client: Client, outages: Outages, delay: float) -> None:
-        """For ever. `delay` lies between the first list and its watch, which then brings what it missed."""
+    async def follow(self, client: Client, outages: Outages) -> None:
+        """For ever. A watch that had to queue after its list brings what it missed."""
         pause = _FIRST_PAUSE
         try:
             while True:
@@ -90,8 +93,8 @@ class Watch(Generic[T]):
                 try:
                     if not self._version:
                         await self.list(client)
-                        await asyncio.sleep(delay)
-                        delay = 0
+                        if self._queue:
+                            await self._queue.turn_to_watch()
                         began = self._clock.now()
                     await self._watch(client, outages)
                 except ApiError as error:
@@ -108,7 +111,7 @@ class Watch(Generic[T]):
             outages.forget(self)
 
     async def list(self, client: Client) -> None:
-        async with self._turns:
+        async with self._queue.lists if self._queue else nullcontext():
             try:
                 listed, self._version = await self._pages(client)
             except ApiError as error:
@@ -121,17 +124,17 @@ class Watch(Generic[T]):
 
     async def _pages(self, client: Client) -> tuple[dict[Ref, Decoded], str]:
         # Version 0 comes from the server's cache. Otherwise each query would read its whole namespace from etcd.
-        page = await self._page(client, {"resourceVersion": "0"} if self.kind is POD else {})
+        page = await self._page(client, _PAGE, {"resourceVersion": "0"} if self.kind is POD else {})
         listed: dict[Ref, Decoded] = {}
         while page.metadata.next_page:
             # The server prepares the next page while we decode this one.
-            following = self._page(client, {"continue": page.metadata.next_page})
+            following = self._page(client, _next_limit(page), {"continue": page.metadata.next_page})
             page, _ = await asyncio.gather(following, self._decode(page, listed))
         await self._decode(page, listed)
         return listed, page.metadata.resource_version
 
-    async def _page(self, client: Client, start: dict[str, str]) -> _Page:
-        page = parse(await client.call("list", self._target, self._selectors | {"limit": str(_PAGE)} | start), _Page)
+    async def _page(self, client: Client, limit: int, start: dict[str, str]) -> _Page:
+        page = parse(await client.call("list", self._target, self._selectors | {"limit": str(limit)} | start), _Page)
         self.last_contact = self._clock.wall()
         return page
 
@@ -193,6 +196,12 @@ class Watch(Generic[T]):
         was, self.error = self.error, error
         if bool(was) != bool(error):
             self._notify(Changes([], []))
+
+
+def _next_limit(page: _Page) -> int:
+    items = page.items or ()
+    fitting = _PAGE_BYTES * len(items) // (sum(map(len, items)) or 1)
+    return min(max(fitting, _PAGE), _PAGE * _MAX_PAGE_GROWTH)
 
 
 def parse(data: bytes | msgspec.Raw, shape: type[_Reply]) -> _Reply:

@@ -46,6 +46,9 @@ class Sink(Protocol):
     def listed(self) -> None:
         """Nodes, Services and EndpointSlices have each been listed once."""
 
+    async def current(self) -> None:
+        """Returns once all that was fed has been dealt with."""
+
 
 class Feed(Protocol):
     @property

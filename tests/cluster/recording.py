@@ -36,6 +36,9 @@ class Recorder:
         assert self.when_listed is None
         self.when_listed = dict(self.objects)
 
+    async def current(self):
+        """It deals with everything as it comes."""
+
     def names(self, kind="node"):
         return sorted(each.name for each in self.objects.values() if each.ref.kind == kind)
 

@@ -80,12 +80,12 @@ async def test_a_kubectl_dump_gives_the_same_objects_as_the_server(kube, tmp_pat
 
 async def test_pages_arrive_as_one_update_and_once_means_no_watch(kube, monkeypatch):
     monkeypatch.setattr(watch, "_PAGE", 2)
-    kube.create(*(node(f"n{number}") for number in range(5)), pod("db-0", "n1"))
+    kube.create(*(node(f"n{number:02}") for number in range(11)), pod("db-0", "n1"))
     feed = live(kube.kubeconfig("dnssource"), once=True)
     feed.want_pods({pods_of("db")})
     async with running(feed) as sink:
         await eventually_async(lambda: sink.pod_calls, [(pods_of("db"), ["db-0"])])
-        assert sink.updates == [([f"node/n{number}" for number in range(5)], [])]
+        assert sink.updates == [([f"node/n{number:02}" for number in range(11)], [])]
         await eventually_async(
             lambda: Counter(each[:2] for each in requests(kube)), {("list", "nodes"): 3, ("list", "pods"): 1}
         )

@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import json
 from itertools import pairwise
 
 import pytest
 
 from dnssource.cluster.client import ApiError
-from dnssource.cluster.decode import NODE
+from dnssource.cluster.decode import NODE, POD
 from dnssource.cluster.events import EventWriter
 from dnssource.cluster.outages import Outages
 from dnssource.cluster.watch import Watch
+from dnssource.cluster.watch_queue import WatchQueue
 from dnssource.model.feed import Notice
 from dnssource.model.objects import Ref
 from tests.lab import virtual
@@ -54,7 +56,30 @@ def meanwhile(work):
 
 
 def watching(server):
-    return meanwhile(Watch(NODE, "", lambda _: None, clock=server.clock).follow(server, Outages(), 0))
+    return meanwhile(Watch(NODE, "", lambda _: None, clock=server.clock).follow(server, Outages()))
+
+
+class Crowd(Server):
+    """Hundreds of Pod watches, one in each namespace. A list takes 0.1 s, or 30 in the namespace that hangs."""
+
+    def __init__(self, hanging=None):
+        super().__init__()
+        self.hanging, self.listing, self.most_listing = hanging, 0, 0
+        self.idle = asyncio.Event()
+        self.idle.set()
+
+    async def call(self, verb, target, query, body=None):
+        page = await super().call(verb, target, query)
+        self.listing += 1
+        self.most_listing = max(self.most_listing, self.listing)
+        await asyncio.sleep(30 if target.namespace == self.hanging else 0.1)
+        self.listing -= 1
+        return page
+
+    async def follow(self):
+        queue = WatchQueue(self.idle.wait)
+        watches = [Watch(POD, f"team-{n}", lambda _: None, queue=queue, clock=self.clock) for n in range(320)]
+        await asyncio.gather(*(watch.follow(self, Outages()) for watch in watches))
 
 
 def gaps(times):
@@ -106,6 +131,55 @@ async def test_a_watch_waits_for_as_long_as_the_server_asks():
     with watching(server):
         await asyncio.sleep(600)
     assert 7 < min(gaps(server.calls)) < max(gaps(server.calls)) < 11.02
+
+
+@on_virtual_time
+async def test_hundreds_of_watches_list_16_at_a_time_and_then_open_100_a_second():
+    server = Crowd()
+    with meanwhile(server.follow()):
+        await asyncio.sleep(10)
+    assert server.most_listing == 16
+    assert server.calls[-1] < server.watches[0] < server.calls[-1] + 0.2
+    assert gaps(server.watches) == pytest.approx([0.01] * 319, abs=0.001)
+
+
+@on_virtual_time
+async def test_no_watch_opens_while_the_lists_are_worked_on_and_they_do_not_burst_afterwards():
+    server = Crowd()
+    with meanwhile(server.follow()):
+        await asyncio.sleep(3)
+        server.idle.clear()
+        opened = len(server.watches)
+        await asyncio.sleep(20)
+        assert 0 < len(server.watches) == opened
+        server.idle.set()
+        await asyncio.sleep(10)
+    assert len(server.watches) == 320
+    assert min(gaps(server.watches)) > 0.009
+
+
+@on_virtual_time
+async def test_a_list_that_hangs_holds_no_other_watch():
+    server = Crowd(hanging="team-7")
+    with meanwhile(server.follow()):
+        await asyncio.sleep(10)
+    assert len(server.watches) == 319
+
+
+@pytest.mark.parametrize(("kibibytes", "count", "limit"), [(2, 250, 1000), (6, 250, 500), (30, 250, 250), (0, 0, 250)])
+@on_virtual_time
+async def test_a_page_has_250_objects_or_up_to_1000_if_they_are_light(kibibytes, count, limit):
+    limits = []
+
+    class Paged(Server):
+        async def call(self, verb, target, query, body=None):
+            limits.append(int(query["limit"]))
+            position = {"resourceVersion": "1"} | ({} if "continue" in query else {"continue": "more"})
+            item = {"metadata": {"name": "n1"}, "padding": "x" * kibibytes * 1024}
+            return json.dumps({"metadata": position, "items": [item] * count}).encode()
+
+    await Watch(NODE, "", lambda _: None).list(Paged())
+    assert limits == [250, pytest.approx(limit, rel=0.01)]
 
 
 @on_virtual_time
