@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import secrets
 import signal
@@ -11,7 +10,7 @@ import sys
 from collections.abc import Coroutine
 from functools import partial
 
-from dnssource import __version__
+from dnssource import __version__, garbage
 from dnssource.admission.gate import Gate
 from dnssource.api.admission import admission_app
 from dnssource.api.listener import Listener, make_app
@@ -44,12 +43,11 @@ from dnssource.sync.state import StateFile
 
 log = logging.getLogger(__name__)
 
-_GC_THRESHOLD = 20_000  # objects; at the default of 700, a large cluster is searched for garbage as it is read
 _SWITCH_INTERVAL = 0.001  # seconds that the event loop waits for a busy thread after each system call; 5 ms by default
 
 
 async def serve(settings: Settings) -> None:
-    gc.set_threshold(_GC_THRESHOLD)
+    garbage.start_begins()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -128,7 +126,7 @@ async def _start_admission(
 
 async def _when_ready(settings: Settings, engine: Engine, nameserver: Nameserver | None) -> None:
     await engine.ready.wait()
-    gc.freeze()  # searching the whole catalog for garbage would stall DNS
+    garbage.start_ends()
     if nameserver and not settings.shared.domain_filter:
         log.warning(
             "no --domain-filter, so there are no zones: names are answered wherever they lie, which suits only a trial"
