@@ -1,6 +1,7 @@
 """Reads an object's annotations. A bad value is reported and costs only itself."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from dnssource.derive.contribution import Terms
@@ -35,7 +36,8 @@ def split_list(text: str) -> list[str]:
     return [item for part in text.split(",") if (item := part.strip())]
 
 
-def _keys(annotated: Collection[str], prefixes: tuple[str, ...]) -> dict[str, str]:
+@lru_cache(maxsize=64)  # most objects of a kind have the same keys
+def _keys(annotated: tuple[str, ...], prefixes: tuple[str, ...]) -> Mapping[str, str]:
     """The key under which each annotation is set. The first prefix wins."""
     keys = {key: key for key in annotated if key.startswith(OUR_PREFIX)}
     for prefix in reversed(prefixes):
@@ -47,7 +49,7 @@ class Annotations:
     def __init__(self, source: Node | Service | Pod | Annotated, rules: Rules) -> None:
         self._values = source.annotations
         self._rules = rules
-        self._keys = _keys(self._values, rules.naming.annotation_prefixes)
+        self._keys = _keys(tuple(self._values), rules.naming.annotation_prefixes)
         self.resource = str(source.ref)
         self.problems: list[Problem] = []
 

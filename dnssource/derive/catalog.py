@@ -1,6 +1,5 @@
 """Every name that we decide, kept up to date by recomputing only what a change touches."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Set
 from operator import attrgetter
 
@@ -60,7 +59,7 @@ class Catalog:
         self._sent = SentNames(self.annotated, self.inventory)
         self._readers: Readers[Ref] = Readers()
         self._pod_queries: set[PodQuery] = set()
-        self._outdated: set[Ref] = set()
+        self._outdated: dict[Ref, None] = {}  # in order, which reads memory faster than a set's would
         self._unjudged: set[str] = set()
         self._timers: dict[Ref, float] = {}
         self._patient_until: dict[Ref, float] = {}
@@ -130,11 +129,12 @@ class Catalog:
         self.now, self._begun = now, True
         for ref in [ref for ref, due in self._timers.items() if due <= now]:
             del self._timers[ref]
-            self._outdated.add(ref)
+            self._outdated[ref] = None
             if ref.kind == "node":
                 self._unjudged.add(ref.name)
-        while self._outdated:
-            self._derive(self._outdated.pop(), now)
+        outdated, self._outdated = self._outdated, {}
+        for ref in outdated:
+            self._derive(ref, now)
             yield
         yield from self._settle_sent()
         first, reannotated = not self.complete, self.annotated.take_changed()
@@ -176,7 +176,7 @@ class Catalog:
             services = self.inventory.set_slice(ref, item if isinstance(item, EndpointSlice) else None)
             self.names.followed.outdate(services)
             known = filter(None, map(self.inventory.services.get, services))
-            self._outdated.update(service.ref for service in known if service.local or service.headless)
+            self._outdated |= {service.ref: None for service in known if service.local or service.headless}
         elif ref.kind == "node":
             self._set_node(ref, item if isinstance(item, Node) else None)
         elif self.inventory.services.get(ref) != item:
@@ -186,7 +186,7 @@ class Catalog:
             self.inventory.services.pop(ref, None)
             if isinstance(item, Service):
                 self.inventory.services[ref] = item
-            self._outdated.add(ref)
+            self._outdated[ref] = None
 
     def _set_node(self, ref: Ref, node: Node | None) -> None:
         if self.inventory.nodes.get(ref.name) == node:
@@ -194,12 +194,12 @@ class Catalog:
         outdated, moved = self.inventory.set_node(ref.name, node)
         self._outdate(outdated)
         self.names.moved(moved)
-        self._outdated.add(ref)
+        self._outdated[ref] = None
         self._unjudged.add(ref.name)
 
     def _outdate(self, reads: Iterable[Hashable]) -> None:
         for read in reads:
-            self._outdated.update(self._readers.of(read))
+            self._outdated |= dict.fromkeys(self._readers.of(read))
 
     def _judge(self, name: str, now: float) -> None:
         node = self.inventory.nodes.get(name)
@@ -253,7 +253,8 @@ class Catalog:
 
 
 def _by_slot(derivation: Derivation) -> dict[Slot, tuple[Contribution, ...]]:
-    slots: dict[Slot, tuple[Contribution, ...]] = defaultdict(tuple)
+    slots: dict[Slot, tuple[Contribution, ...]] = {}
     for contribution in derivation.contributions:
-        slots[Slot(contribution.name, contribution.terms.set_identifier)] += (contribution,)
+        slot = Slot(contribution.name, contribution.terms.set_identifier)
+        slots[slot] = (*slots.get(slot, ()), contribution)
     return slots

@@ -96,22 +96,27 @@ class Decisions:
         for service, nodes in self.followed.settle():
             for circle in self._readers.of(service):
                 self._remarked[circle].update(circle.plain.roster.members if nodes is None else nodes)
-        pending: dict[Slot, Merged | None] = {}
+        # A circle's names stay together, since each step from here to DNS reuses the work for the name before.
+        pending: dict[Circle | None, dict[Slot, Merged | None]] = defaultdict(dict)
         new, self._new_contributions = self._new_contributions, defaultdict(dict)
         # Known names go first, since only they can tell a new circle which of its members have just come in.
         for slot in sorted(new, key=lambda slot: slot not in self.decisions):
-            pending[slot] = self._merge(slot, new[slot])
-            self._seat(slot, pending[slot])
+            merged = self._merge(slot, new[slot])
+            pending[self._seat(slot, merged)][slot] = merged
             yield
         stale = (*self._moved, *self._remarked.keys() - self._moved)
         for circle in chain((each for each in stale if each.slots and self._refresh(each)), self.probing.settle()):
-            pending |= {slot: self.decisions[slot].merged for slot in circle.slots if slot not in pending}
+            names = pending[circle]
+            names |= {slot: self.decisions[slot].merged for slot in circle.slots if slot not in names}
             yield
         self._moved.clear()
         self._remarked.clear()
         self.followed.keep(self._readers)
         changes = yield from collect(
-            self._decide(slot, merged) for slot, merged in pending.items() if merged or slot in self.decisions
+            self._decide(slot, merged, circle)
+            for circle, names in pending.items()
+            for slot, merged in names.items()
+            if merged or slot in self.decisions
         )
         for change in changes:
             self._adopt(change)
@@ -149,11 +154,11 @@ class Decisions:
         contributions += (contribution for of_one in new.values() for contribution in of_one)
         return self.probing.within_limit(merge(slot, contributions)) if contributions else None
 
-    def _seat(self, slot: Slot, merged: Merged | None) -> None:
-        """Moves a name to the circle of its offers."""
+    def _seat(self, slot: Slot, merged: Merged | None) -> Circle | None:
+        """Moves a name to the circle of its offers, and returns that."""
         old = self.decisions.get(slot)
         if old and merged and identity(old.merged) == identity(merged):
-            return
+            return self._circles[identity(merged)]
         past = None
         if old:
             circle = self._circles[identity(old.merged)]
@@ -162,15 +167,17 @@ class Decisions:
             if not circle.slots:
                 self._readers.move(self._circles.pop(identity(old.merged)), circle.reads(), ())
                 self.probing.enrolled(circle, circle.probes, None)
-        if merged:
-            key = identity(merged)
-            if key not in self._circles:
-                circle = self._circles[key] = Circle(merged, self._inventory, self.followed.endpoints)
-                self._readers.move(circle, (), circle.reads())
-                self.probing.enrolled(circle, None, circle.probes)
-                if past:
-                    self.probing.changed(circle, past)
-            self._circles[key].slots[slot] = None
+        if not merged:
+            return None
+        key = identity(merged)
+        if not (seat := self._circles.get(key)):
+            seat = self._circles[key] = Circle(merged, self._inventory, self.followed.endpoints)
+            self._readers.move(seat, (), seat.reads())
+            self.probing.enrolled(seat, None, seat.probes)
+            if past:
+                self.probing.changed(seat, past)
+        seat.slots[slot] = None
+        return seat
 
     def _refresh(self, circle: Circle) -> bool:
         past, followed = Past.of(circle), self.followed.endpoints
@@ -186,9 +193,9 @@ class Decisions:
         self.probing.changed(circle, past)
         return True
 
-    def _decide(self, slot: Slot, merged: Merged | None) -> Change:
+    def _decide(self, slot: Slot, merged: Merged | None, circle: Circle | None) -> Change:
         old = self.decisions.get(slot)
-        new = decide(merged, self._circles[identity(merged)].membership, self._rankings, old) if merged else None
+        new = decide(merged, circle.membership, self._rankings, old) if merged and circle else None
         if not new or not new.pick:
             self._rankings.pop(slot, None)
         return Change(slot, old, new)

@@ -93,6 +93,10 @@ class ServedHistory:
                 self._replace(key, before.pop(key, None), record, moves, changed, now)
             for key, record in before.items():
                 self._replace(key, record, None, moves, changed, now)
+        for targets, keys in moves.gained():
+            changed.update(targets)
+            for target in targets:
+                self._serving.setdefault(target, {}).update(keys)
         if changed:
             self.on_change(changed)
 
@@ -140,10 +144,7 @@ class ServedHistory:
             if not self._serving[target]:
                 del self._serving[target]
         if new:
-            fresh = after if old and old.ttl != new.ttl else added
-            for target in fresh:
-                self._serving.setdefault(target, {})[key] = new.ttl
-            changed.update(fresh)
+            moves.gain(after if old and old.ttl != new.ttl else added, key, new.ttl)
         changed.update(removed)
 
     def _keep(self, targets: Iterable[str], key: Key, ttl: int, since: float) -> None:
@@ -154,10 +155,18 @@ class ServedHistory:
 
 
 class _Moves:
-    """Names on one pool share their tuples of targets, so thousands of addresses are compared once."""
+    """Names on one pool share their tuples of targets, so thousands of addresses are gone through once."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[int, int], tuple[object, set[str], set[str]]] = {}
+        self._gained: dict[int, tuple[Iterable[str], dict[Key, int]]] = {}
+
+    def gain(self, targets: Iterable[str], key: Key, ttl: int) -> None:
+        self._gained.setdefault(id(targets), (targets, {}))[1][key] = ttl
+
+    def gained(self) -> Iterable[tuple[Iterable[str], dict[Key, int]]]:
+        """Targets, with all the records that have gained them and their TTLs."""
+        return self._gained.values()
 
     def between(self, before: tuple[str, ...], after: tuple[str, ...]) -> tuple[Iterable[str], Iterable[str]]:
         """The targets that were removed, and those that were added."""
