@@ -57,6 +57,7 @@ from tests.lab.wait import eventually
 
 PARTS = ("start", "sync", "cordon", "dns", "growth")
 CAPS = (100, 0)  # the default, and none
+RIVAL = "external-dns"
 STARTS = 9
 IDLE_SYNCS, RIVAL_SYNCS = 10, 4  # the rival's take seconds
 EVERY_TICK = "--interval=500ms"  # it looks at the time once a second, and at 1s it skips about every other look
@@ -89,17 +90,16 @@ class Run:
         self.kube, self.population = kube, population
         self.parts, self.rounds = set(options.only), options.rounds
 
-    def starts(self, caps: Iterable[int], *, whole: bool) -> dict[int | None, float]:
-        """By cap. Under None is the rival's, if `whole`."""
-        contenders = {None: self._rival()} if whole else {}
-        contenders |= {cap: self._product(cap) for cap in caps}
+    def starts(self, caps: Iterable[int], *, whole: bool) -> dict[str, float]:
+        """By `capped`. The rival's is there too, if `whole`."""
+        contenders = {RIVAL: self._rival()} if whole else {}
+        contenders |= {capped(cap): self._product(cap) for cap in caps}
         times = defaultdict(list)
         for _ in range(STARTS):
             for key, contender in contenders.items():
                 times[key].append(contender.start())
                 contender.process.kill()
-        for key, taken in times.items():
-            who = "external-dns" if key is None else f"--max-targets={key}"
+        for who, taken in times.items():
             progress(f"  {who} started in {', '.join(map(duration, taken))}")
         return {key: median(taken) for key, taken in times.items()}
 
@@ -174,7 +174,7 @@ class Run:
         return Contender(rival, listed)
 
     def _product(self, cap: int) -> Contender:
-        product = Product("--kubeconfig", self.kube.kubeconfig("dnssource"), DOMAIN_FILTER, f"--max-targets={cap}")
+        product = Product("--kubeconfig", self.kube.kubeconfig("dnssource"), DOMAIN_FILTER, capped(cap))
         return Contender(product, lambda: self._complete(product, cap))
 
     def _complete(self, product: Product, cap: int) -> float:
@@ -221,6 +221,10 @@ class Run:
         require(delays, "no cordon overlapped a sync")
         progress(f"  {len(delays)} cordons")
         return delays
+
+
+def capped(cap: int) -> str:
+    return f"--max-targets={cap}"
 
 
 def idle_sync_cpu(syncs: int, external_dns: ExternalDNS, *others: Process) -> list[float]:
@@ -302,13 +306,15 @@ def measure(scale: float, options: argparse.Namespace, *, whole: bool) -> Iterat
         if whole and "sync" in run.parts:
             progress("external-dns alone")
             rival = run.rival()
+        if RIVAL in starts:
+            rival["start"] = starts[RIVAL]
         for cap in options.max_targets:
-            progress(f"dnssource --max-targets={cap}")
+            progress(f"dnssource {capped(cap)}")
             ours, series = run.ours(cap, whole=whole)
             if series:
                 ours["cordon"] = percentile((total for total, _ in series["quiet"]), 50)
             if starts:
-                ours["start"], rival["start"] = starts[cap], starts.get(None, 0)
+                ours["start"] = starts[capped(cap)]
             yield rival, ours, series
 
 
@@ -327,7 +333,7 @@ def main() -> None:
     require(compileall.compile_dir(dnssource.__path__[0], quiet=1), "the source cannot be compiled")
     tenths = [ours for _, ours, _ in measure(options.scale / 10, options, whole=False)] if "growth" in parts else []
     for index, (rival, ours, series) in enumerate(measure(options.scale, options, whole=True)):
-        title = f"Scale {options.scale:g}, `--max-targets={options.max_targets[index]}`"
+        title = f"Scale {options.scale:g}, `{capped(options.max_targets[index])}`"
         if rows := [*peer_rows(parts, ours, rival), *(growth_rows(parts, ours, tenths[index]) if tenths else ())]:
             show(title, ("Measure", "dnssource", "Beside", "Ratio", "Target"), rows)
         if series:

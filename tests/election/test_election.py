@@ -65,9 +65,10 @@ def replicas():
 
 
 def on_virtual_time(test):
+    @virtual.on_virtual_time
     @functools.wraps(test)
-    def run(replicas, **arguments):
-        virtual.run(test(replicas, **arguments))
+    async def run(replicas, **arguments):
+        await test(replicas, **arguments)
         assert replicas.overlap == 0
 
     return run

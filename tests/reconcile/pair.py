@@ -95,12 +95,7 @@ class Pair:
                 await replica.start()
                 await self.wait(1.5)
 
-    async def start_synced(self):
-        await self.start()
-        assert await self.sync()
-        await self.wait(1000)
-        self.provider.calls.clear()
-        self.provider.writes.clear()
+    start_synced = Rig.start_synced
 
     async def stop(self, *, kill=False):
         for replica in self.replicas:

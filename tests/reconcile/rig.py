@@ -38,15 +38,13 @@ PATIENT = Patience(600)
 
 
 def on_virtual_time(test):
+    @virtual.on_virtual_time
     @functools.wraps(test)
-    def run(rig, **arguments):
-        async def main():
-            try:
-                await test(rig, **arguments)
-            finally:
-                await rig.stop(kill=True)
-
-        virtual.run(main())
+    async def run(rig, **arguments):
+        try:
+            await test(rig, **arguments)
+        finally:
+            await rig.stop(kill=True)
 
     return run
 
