@@ -83,9 +83,9 @@ class Draft:
             self.add(Contribution(name, terms, origin, offers, targets.names, follows_pods=bool(view.local)))
 
     def add(self, contribution: Contribution) -> None:
-        offers = tuple(offer for offer in contribution.offers if offer.types)
-        cnames = tuple(target for target in contribution.cnames if target != contribution.name)
-        if cnames != contribution.cnames:
+        offers, cnames = tuple(offer for offer in contribution.offers if offer.types), contribution.cnames
+        if contribution.name in cnames:
+            cnames = tuple(target for target in cnames if target != contribution.name)
             self.note = f"{contribution.name} would be a CNAME to itself, so that target is dropped"
             self.annotations.report("BadTarget", self.note)
         if offers or cnames or contribution.srv:

@@ -124,7 +124,8 @@ class Membership:
 
     @classmethod
     def of(cls, roster: Roster, node_causes: Causes, followed: FollowedEndpoints) -> "Membership":
-        return cls(roster, _NONE, _NONE, _UNPROBED).remarked(roster.members, node_causes, followed)
+        unmarked = cls(roster, _NONE, _NONE, _UNPROBED)
+        return unmarked.remarked(roster.members, node_causes, followed) if roster.members else unmarked
 
     def remarked(self, nodes: Iterable[str], node_causes: Causes, followed: FollowedEndpoints) -> "Membership":
         """With these nodes judged afresh; itself if that changes nothing."""

@@ -38,13 +38,32 @@ def merge(slot: Slot, unordered: Iterable[Contribution]) -> Merged:
     healths = tuple(health or Health() for _, health in distinct) if any(health for _, health in distinct) else ()
     terms = [each.terms for each in contributions if each.offers]
     caps = {term.cap for term in terms}
+    has_hosts = any(each.srv or each.cnames for each in contributions)
+    fixed, problems = _fixed(slot, contributions, has_addresses=bool(offers)) if has_hosts else ((), ())
+    return Merged(
+        slot,
+        contributions,
+        offers,
+        healths,
+        floors=tuple({term.floor for term in terms}),
+        cap=0 if 0 in caps else max(caps, default=0),
+        fixed=fixed,
+        problems=problems,
+        # A name that several nodes answer to is nobody's own.
+        own=all(each.own and each.terms.resource == contributions[0].terms.resource for each in contributions),
+    )
 
+
+def _fixed(
+    slot: Slot, contributions: tuple[Contribution, ...], *, has_addresses: bool
+) -> tuple[tuple[Record, ...], tuple[Problem, ...]]:
+    """The SRV or CNAME record, and the CNAMEs that had to give way."""
     fixed = []
     if with_srv := [each for each in contributions if each.srv]:
         fixed.append(_record(with_srv, "SRV", tuple(sorted({srv for each in with_srv for srv in each.srv}))))
     cnames = [(each, target) for each in contributions for target in sorted(each.cnames)]
     kept = None
-    if cnames and not offers and not fixed:
+    if cnames and not has_addresses and not fixed:
         kept = cnames[0][1]
         fixed.append(_record((each for each, target in cnames if target == kept), "CNAME", (kept,)))
     rival = f"a CNAME to {kept}" if kept else "other records"
@@ -53,18 +72,7 @@ def merge(slot: Slot, unordered: Iterable[Contribution]) -> Merged:
         for each, target in cnames
         if target != kept
     }
-    return Merged(
-        slot,
-        contributions,
-        offers,
-        healths,
-        floors=tuple({term.floor for term in terms}),
-        cap=0 if 0 in caps else max(caps, default=0),
-        fixed=tuple(fixed),
-        problems=tuple(sorted(problems)),
-        # A name that several nodes answer to is nobody's own.
-        own=all(each.own and each.terms.resource == contributions[0].terms.resource for each in contributions),
-    )
+    return tuple(fixed), tuple(sorted(problems))
 
 
 def _record(contributions: Iterable[Contribution], kind: str, targets: tuple[str, ...]) -> Record:
