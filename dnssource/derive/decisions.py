@@ -97,12 +97,17 @@ class Decisions:
             for circle in self._readers.of(service):
                 self._remarked[circle].update(circle.plain.roster.members if nodes is None else nodes)
         # A circle's names stay together, since each step from here to DNS reuses the work for the name before.
-        pending: dict[Circle | None, dict[Slot, Merged | None]] = defaultdict(dict)
+        pending: dict[Circle, dict[Slot, Merged]] = defaultdict(dict)
+        changes = []
         new, self._new_contributions = self._new_contributions, defaultdict(dict)
         # Known names go first, since only they can tell a new circle which of its members have just come in.
         for slot in sorted(new, key=lambda slot: slot not in self.decisions):
-            merged = self._merge(slot, new[slot])
-            pending[self._seat(slot, merged)][slot] = merged
+            old = self.decisions.get(slot)
+            if merged := self._merge(slot, old, new[slot]):
+                pending[self._seat(merged, old)][slot] = merged
+            elif old:
+                self._unseat(old)
+                changes.append(Change(slot, old, None))
             yield
         stale = (*self._moved, *self._remarked.keys() - self._moved)
         for circle in chain((each for each in stale if each.slots and self._refresh(each)), self.probing.settle()):
@@ -112,11 +117,8 @@ class Decisions:
         self._moved.clear()
         self._remarked.clear()
         self.followed.keep(self._readers)
-        changes = yield from collect(
-            self._decide(slot, merged, circle)
-            for circle, names in pending.items()
-            for slot, merged in names.items()
-            if merged or slot in self.decisions
+        changes += yield from collect(
+            self._decide(merged, circle) for circle, names in pending.items() for merged in names.values()
         )
         for change in changes:
             self._adopt(change)
@@ -144,8 +146,7 @@ class Decisions:
     def _involving(self, node: str) -> list[Circle]:
         return [circle for circle in self._readers.of(node) if node in circle.plain.roster.members]
 
-    def _merge(self, slot: Slot, new: Mapping[str, tuple[Contribution, ...]]) -> Merged | None:
-        old = self.decisions.get(slot)
+    def _merge(self, slot: Slot, old: Decision | None, new: Mapping[str, tuple[Contribution, ...]]) -> Merged | None:
         contributions = [
             contribution
             for contribution in (old.merged.contributions if old else ())
@@ -154,30 +155,30 @@ class Decisions:
         contributions += (contribution for of_one in new.values() for contribution in of_one)
         return self.probing.within_limit(merge(slot, contributions)) if contributions else None
 
-    def _seat(self, slot: Slot, merged: Merged | None) -> Circle | None:
+    def _seat(self, merged: Merged, old: Decision | None) -> Circle:
         """Moves a name to the circle of its offers, and returns that."""
-        old = self.decisions.get(slot)
-        if old and merged and identity(old.merged) == identity(merged):
-            return self._circles[identity(merged)]
-        past = None
-        if old:
-            circle = self._circles[identity(old.merged)]
-            past = Past.of(circle)
-            del circle.slots[slot]
-            if not circle.slots:
-                self._readers.move(self._circles.pop(identity(old.merged)), circle.reads(), ())
-                self.probing.enrolled(circle, circle.probes, None)
-        if not merged:
-            return None
         key = identity(merged)
+        if old and identity(old.merged) == key:
+            return self._circles[key]
+        past = self._unseat(old) if old else None
         if not (seat := self._circles.get(key)):
             seat = self._circles[key] = Circle(merged, self._inventory, self.followed.endpoints)
             self._readers.move(seat, (), seat.reads())
             self.probing.enrolled(seat, None, seat.probes)
             if past:
                 self.probing.changed(seat, past)
-        seat.slots[slot] = None
+        seat.slots[merged.slot] = None
         return seat
+
+    def _unseat(self, old: Decision) -> Past:
+        """Takes a name out of its circle, and returns how that was."""
+        key = identity(old.merged)
+        circle = self._circles[key]
+        del circle.slots[old.slot]
+        if not circle.slots:
+            self._readers.move(self._circles.pop(key), circle.reads(), ())
+            self.probing.enrolled(circle, circle.probes, None)
+        return Past.of(circle)
 
     def _refresh(self, circle: Circle) -> bool:
         past, followed = Past.of(circle), self.followed.endpoints
@@ -193,15 +194,14 @@ class Decisions:
         self.probing.changed(circle, past)
         return True
 
-    def _decide(self, slot: Slot, merged: Merged | None, circle: Circle | None) -> Change:
-        old = self.decisions.get(slot)
-        new = decide(merged, circle.membership, self._rankings, old) if merged and circle else None
-        if not new or not new.pick:
-            self._rankings.pop(slot, None)
-        return Change(slot, old, new)
+    def _decide(self, merged: Merged, circle: Circle) -> Change:
+        old = self.decisions.get(merged.slot)
+        return Change(merged.slot, old, decide(merged, circle.membership, self._rankings, old))
 
     def _adopt(self, change: Change) -> None:
         slot, old, new = change
+        if not new or not new.pick:
+            self._rankings.pop(slot, None)
         if new:
             self.decisions[slot] = new
             if not old:
