@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
 from concurrent.futures import Future
@@ -13,6 +12,7 @@ from dnssource.cluster.decode import Decoded
 from dnssource.cluster.manifest_cache import ManifestCache
 from dnssource.cluster.store import Store
 from dnssource.model.annotated import ANNOTATED_KINDS, Annotated, AnnotationQuery, Listing
+from dnssource.model.clock import SYSTEM_CLOCK, Clock
 from dnssource.model.feed import Notice, Sink, WatchStatus
 from dnssource.model.objects import Object, Pod, PodQuery, Ref
 
@@ -29,9 +29,10 @@ _ON_DEMAND = ANNOTATED_KINDS.keys() - {"service"}  # every Service is sent whole
 class ManifestFeed:
     lookup = None
 
-    def __init__(self, paths: Sequence[str], *, once: bool) -> None:
+    def __init__(self, paths: Sequence[str], *, once: bool, clock: Clock = SYSTEM_CLOCK) -> None:
         self._cache = ManifestCache(paths)
         self._once = once
+        self._clock = clock
         self._sink: Sink | None = None
         self._objects = Store[Object]()
         self._pods = Store[Pod]()
@@ -45,7 +46,7 @@ class ManifestFeed:
     async def run(self, sink: Sink) -> None:
         listed = await _in_thread(self._cache.load)
         self._sink = sink
-        self._last_contact = time.time()
+        self._last_contact = self._clock.wall()
         self._send(sink, listed)
         sink.listed()
         if self._once:
@@ -56,7 +57,7 @@ class ManifestFeed:
                 self._send(sink, reloaded[0])
                 self._report(reloaded[1])
             if not self._errors:
-                self._last_contact = time.time()
+                self._last_contact = self._clock.wall()
 
     def want_pods(self, queries: Set[PodQuery]) -> None:
         self._answers = {query: self._answers.get(query) for query in queries}

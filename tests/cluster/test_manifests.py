@@ -146,6 +146,21 @@ async def test_a_damaged_manifest_keeps_its_last_good_state_and_holds_up_no_othe
         assert logged(caplog, logging.INFO) == ["the manifests can be read again"]
 
 
+async def test_the_last_contact_is_when_the_manifests_were_last_whole(tmp_path):
+    path, now = write_manifests(tmp_path / "a.yaml", node("n1")), 100
+    other = write_manifests(tmp_path / "b.yaml", node("n8"))
+    feed = ManifestFeed([str(path), str(other)], once=False, clock=Clock(wall=lambda: now))
+    async with running(feed) as sink:
+        now = 200
+        await eventually_async(lambda: status(feed, "manifests").last_contact, 200)
+        path.unlink()
+        await eventually_async(lambda: status(feed, "manifests").error)
+        now = 300
+        write_manifests(other, node("n9"))
+        await eventually_async(sink.names, ["n1", "n9"])
+        assert status(feed, "manifests").last_contact == 200
+
+
 async def test_a_folder_that_is_emptied_keeps_its_last_good_state(tmp_path):
     path = write_manifests(tmp_path / "a.yaml", node("n1"))
     feed = feed_of(tmp_path)
