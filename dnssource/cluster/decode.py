@@ -54,11 +54,11 @@ class Decoded(NamedTuple):
     faults: tuple[str, ...] = ()
 
 
-def decode(kind: Kind, data: bytes | msgspec.Raw | schema.Part) -> Decoded:
-    """From JSON, or from what the kind's decoder makes of it. Never fails: what is wrong comes back as faults."""
+def decode(kind: Kind, data: bytes | msgspec.Raw) -> Decoded:
+    """Never fails: what is wrong comes back as faults."""
     faults: list[str] = []
     try:
-        source = _read(kind.decoder, data)
+        source = kind.decoder.decode(data)
         ref = _ref(kind, source.metadata)
         if not ref.name:
             raise ValueError("it has no metadata.name")
@@ -67,12 +67,8 @@ def decode(kind: Kind, data: bytes | msgspec.Raw | schema.Part) -> Decoded:
     except ValueError as error:
         identity = schema.Identity()
         with suppress(ValueError):
-            identity = _read(_HEADER, data).metadata or identity
+            identity = _HEADER.decode(data).metadata or identity
         return Decoded(_ref(kind, identity), identity.resource_version or "", None, (f"cannot be read: {error}",))
-
-
-def _read(decoder: msgspec.json.Decoder[Any], data: bytes | msgspec.Raw | schema.Part) -> Any:
-    return data if isinstance(data, schema.Part) else decoder.decode(data)
 
 
 def _ref(kind: Kind, identity: schema.Identity) -> Ref:

@@ -5,7 +5,7 @@ import logging
 import random
 from collections.abc import Callable, Iterable
 from contextlib import aclosing, nullcontext
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 
@@ -31,19 +31,17 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 4  # low, as DNS is stale for as long as we 
 _RETRIES_PER_SECOND = 100  # of all watches together, so that a server that is coming up is not knocked down
 _RESUMABLE = (401, 403, 429)  # these say nothing against the version that we have reached
 
-_Item = TypeVar("_Item")
-
 
 class _Position(msgspec.Struct, rename="camel"):
     resource_version: str
     next_page: str | None = msgspec.field(name="continue", default=None)
 
 
-class _Page(msgspec.Struct, Generic[_Item]):
+class _Page(msgspec.Struct):
     """Both fields are required, so that a stray `{}` is never taken for an empty cluster."""
 
     metadata: _Position
-    items: list[_Item] | None
+    items: list[msgspec.Raw] | None
 
 
 class _Bookmark(msgspec.Struct):
@@ -126,28 +124,21 @@ class Watch(Generic[T]):
 
     async def _pages(self, client: Client) -> tuple[dict[Ref, Decoded], str]:
         # Version 0 comes from the server's cache. Otherwise each query would read its whole namespace from etcd.
-        page, limit = await self._page(client, _PAGE, {"resourceVersion": "0"} if self.kind is POD else {})
+        page = await self._page(client, _PAGE, {"resourceVersion": "0"} if self.kind is POD else {})
         listed: dict[Ref, Decoded] = {}
         while page.metadata.next_page:
             # The server prepares the next page while we decode this one.
-            following = self._page(client, limit, {"continue": page.metadata.next_page})
-            (page, limit), _ = await asyncio.gather(following, self._decode(page, listed))
+            following = self._page(client, _next_limit(page), {"continue": page.metadata.next_page})
+            page, _ = await asyncio.gather(following, self._decode(page, listed))
         await self._decode(page, listed)
         return listed, page.metadata.resource_version
 
-    async def _page(self, client: Client, limit: int, start: dict[str, str]) -> tuple[_Page[Any], int]:
-        """With the limit for the next."""
-        body = await client.call("list", self._target, self._selectors | {"limit": str(limit)} | start)
-        page: _Page[Any]
-        try:
-            page = parse(body, _Page[self.kind.decoder.type])  # type: ignore[name-defined]
-        except ApiError:  # taken one by one, a bad object costs only itself
-            page = parse(body, _Page[msgspec.Raw])
+    async def _page(self, client: Client, limit: int, start: dict[str, str]) -> _Page:
+        page = parse(await client.call("list", self._target, self._selectors | {"limit": str(limit)} | start), _Page)
         self.last_contact = self._clock.wall()
-        fitting = _PAGE_BYTES * len(page.items or ()) // len(body)
-        return page, min(max(fitting, _PAGE), _PAGE * _MAX_PAGE_GROWTH)
+        return page
 
-    async def _decode(self, page: _Page[Any], listed: dict[Ref, Decoded]) -> None:
+    async def _decode(self, page: _Page, listed: dict[Ref, Decoded]) -> None:
         for count, data in enumerate(page.items or (), 1):
             item = decode(self.kind, data)
             listed[item.ref] = self.store.share(item)
@@ -205,6 +196,12 @@ class Watch(Generic[T]):
         was, self.error = self.error, error
         if bool(was) != bool(error):
             self._notify(Changes([], []))
+
+
+def _next_limit(page: _Page) -> int:
+    items = page.items or ()
+    fitting = _PAGE_BYTES * len(items) // (sum(map(len, items)) or 1)
+    return min(max(fitting, _PAGE), _PAGE * _MAX_PAGE_GROWTH)
 
 
 def parse(data: bytes | msgspec.Raw, shape: type[_Reply]) -> _Reply:
