@@ -1,6 +1,6 @@
 """Every name that we decide, kept up to date by recomputing only what a change touches."""
 
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from operator import attrgetter
 
 from msgspec import Struct
@@ -133,9 +133,7 @@ class Catalog:
             if ref.kind == "node":
                 self._unjudged.add(ref.name)
         outdated, self._outdated = self._outdated, {}
-        for ref in outdated:
-            self._derive(ref, now)
-            yield
+        yield from self._derive_all(outdated, now)
         yield from self._settle_sent()
         first, reannotated = not self.complete, self.annotated.take_changed()
         self.complete = self.complete or self._answered()
@@ -213,6 +211,17 @@ class Catalog:
         if before != after:
             self.names.remarked(name)
 
+    def _derive_all(self, refs: Collection[Ref], now: float) -> Steps[None]:
+        queries = {query for ref in refs for query in self.derivations.get(ref, _NOTHING).pods}
+        for ref in refs:
+            self._derive(ref, now)
+            yield
+        # Only now: another Service may have taken a query over, and the feed would not answer it again.
+        for query in queries:
+            if query not in self._readers:
+                self._pod_queries.remove(query)
+                self.inventory.pods.pop(query, None)
+
     def _derive(self, ref: Ref, now: float) -> None:
         old = self.derivations.pop(ref, _NOTHING)
         new = _NOTHING
@@ -225,10 +234,6 @@ class Catalog:
         self._problems += set(new.problems) - set(old.problems)
         self._readers.move(ref, old.reads, new.reads)
         self._pod_queries.update(new.pods)
-        for query in old.pods:
-            if query not in self._readers:
-                self._pod_queries.remove(query)
-                self.inventory.pods.pop(query, None)
         before, after = _by_slot(old), _by_slot(new)
         for slot in before.keys() | after.keys():
             if before.get(slot) != after.get(slot):

@@ -75,6 +75,13 @@ def test_a_failing_pod_watch_holds_only_its_own_service_and_marks_still_count(wo
     assert world.hosts(DB) == [2, 3]
 
 
+def test_a_service_that_replaces_another_in_one_step_takes_over_its_pods(world):
+    renamed = headless("store", DB, selector={"app": "db"})
+    endpoints = endpoint_slice("store", endpoint("10.244.1.1", "n1", pod="db-1"))
+    world.put(renamed, endpoints, delete=[headless("db", DB), SLICE])
+    assert world.hosts(DB) == [1]
+
+
 def test_a_slice_that_is_ahead_of_the_pod_watch_does_not_publish_the_wrong_address(world):
     world.put(MOVED)
     assert world.hosts(DB) == [1, 2]

@@ -33,6 +33,7 @@ class World:
         self.pods = {}
         self.followed = set()
         self.pods_answered = True
+        self.answers = {}  # like a feed, it sends only what differs from what it sent last
         self.first = self.put(*manifests)
 
     def put(self, *manifests, delete=()):
@@ -52,9 +53,11 @@ class World:
         for service in self.catalog.names.followed.wanted - self.followed:
             self.catalog.set_followed(service, "")
         self.followed = set(self.catalog.names.followed.wanted)
-        for query in self.catalog.wanted_pods if self.pods_answered else ():
+        self.answers = {query: self.answers.get(query) for query in self.catalog.wanted_pods}
+        for query in self.answers if self.pods_answered else ():
             found = {pod.name: pod for pod in self.pods.values() if query.matches(pod)}
-            if found != self.catalog.inventory.pods.get(query):
+            if found != self.answers[query]:
+                self.answers[query] = found
                 self.catalog.set_pods(query, found)
         for query in () if self.catalog.complete else self.catalog.annotated.wanted:
             self.catalog.annotate(query, Listing(known=True), (), ())
