@@ -83,6 +83,9 @@ class Engine:
             yield
         if not self._listed:
             return
+        if not self.catalog.complete:  # so that Pods are listed while the rest of the cluster is derived
+            yield from self.catalog.finding_pod_queries(self.clock.wall())
+            self._ask_feed()
         update = yield from self.catalog.settling(self.clock.wall())
         self._ask_feed()
         if self._timer:

@@ -1,6 +1,6 @@
 """Every name that we decide, kept up to date by recomputing only what a change touches."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Set
 from operator import attrgetter
 
 from msgspec import Struct
@@ -124,6 +124,12 @@ class Catalog:
         found = self.inventory.nodes.get(ref.name) if ref.kind == "node" else self.annotated.last_known(ref)
         return found.uid if found else None
 
+    def finding_pod_queries(self, now: float) -> Steps[None]:
+        """The part of `settling` that decides `wanted_pods`, for a caller that wants those early."""
+        services = self.inventory.services
+        headless = [ref for ref in self._outdated if ref in services and services[ref].headless]
+        yield from self._derive_outdated(headless, now)
+
     def settling(self, now: float) -> Steps[Update]:
         """Nothing may be fed to the catalog until this has ended."""
         self.now, self._begun = now, True
@@ -132,8 +138,7 @@ class Catalog:
             self._outdated[ref] = None
             if ref.kind == "node":
                 self._unjudged.add(ref.name)
-        outdated, self._outdated = self._outdated, {}
-        yield from self._derive_all(outdated, now)
+        yield from self._derive_outdated(list(self._outdated), now)
         yield from self._settle_sent()
         first, reannotated = not self.complete, self.annotated.take_changed()
         self.complete = self.complete or self._answered()
@@ -211,9 +216,10 @@ class Catalog:
         if before != after:
             self.names.remarked(name)
 
-    def _derive_all(self, refs: Collection[Ref], now: float) -> Steps[None]:
+    def _derive_outdated(self, refs: list[Ref], now: float) -> Steps[None]:
         queries = {query for ref in refs for query in self.derivations.get(ref, _NOTHING).pods}
         for ref in refs:
+            del self._outdated[ref]
             self._derive(ref, now)
             yield
         # Only now: another Service may have taken a query over, and the feed would not answer it again.
