@@ -59,7 +59,7 @@ class Catalog:
         self._sent = SentNames(self.annotated, self.inventory)
         self._readers: Readers[Ref] = Readers()
         self._pod_queries: set[PodQuery] = set()
-        self._outdated: dict[Ref, None] = {}  # in order, which reads memory faster than a set's would
+        self._outdated: dict[Ref, None] = {}  # in the order of arrival, which derives a start faster than a set's
         self._unjudged: set[str] = set()
         self._timers: dict[Ref, float] = {}
         self._patient_until: dict[Ref, float] = {}

@@ -124,8 +124,7 @@ class Membership:
 
     @classmethod
     def of(cls, roster: Roster, node_causes: Causes, followed: FollowedEndpoints) -> "Membership":
-        unmarked = cls(roster, _NONE, _NONE, _UNPROBED)
-        return unmarked.remarked(roster.members, node_causes, followed) if roster.members else unmarked
+        return cls(roster, _NONE, _NONE, _UNPROBED).remarked(roster.members, node_causes, followed)
 
     def remarked(self, nodes: Iterable[str], node_causes: Causes, followed: FollowedEndpoints) -> "Membership":
         """With these nodes judged afresh; itself if that changes nothing."""

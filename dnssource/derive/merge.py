@@ -38,8 +38,7 @@ def merge(slot: Slot, unordered: Iterable[Contribution]) -> Merged:
     healths = tuple(health or Health() for _, health in distinct) if any(health for _, health in distinct) else ()
     terms = [each.terms for each in contributions if each.offers]
     caps = {term.cap for term in terms}
-    has_hosts = any(each.srv or each.cnames for each in contributions)
-    fixed, problems = _fixed(slot, contributions, has_addresses=bool(offers)) if has_hosts else ((), ())
+    fixed, problems = _fixed(slot, contributions, has_addresses=bool(offers))
     return Merged(
         slot,
         contributions,

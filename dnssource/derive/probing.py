@@ -76,8 +76,6 @@ class Probing:
             self._outdate(probe)
 
     def enrolled(self, circle: Circle, old: ProbeMarks | None, new: ProbeMarks | None) -> None:
-        if not old and not new:
-            return
         before, after = (marks.all() if marks else set() for marks in (old, new))
         self._readers.move(circle, before, after)
         self._checks.move(circle, (probe.check for probe in before), (probe.check for probe in after))

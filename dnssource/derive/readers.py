@@ -20,8 +20,6 @@ class Readers(Generic[_R]):
         return self._readers.get(key, ())
 
     def move(self, reader: _R, old: Iterable[Hashable], new: Iterable[Hashable]) -> None:
-        if old == new:
-            return
         before, after = set(old), set(new)
         for key in before - after:
             readers = self._readers[key]
