@@ -16,6 +16,7 @@ cordon   From before the API call to the first DNS answer without the node. The 
          Replayed ones come from a proxy (`bench.replay`), which the cordons then pass too.
 dns      dnsperf over UDP for every Service's name, with the server pinned to one core and dnsperf to another. All
          servers hold the same addresses, and all truncate the one name in a hundred that lists 100 nodes or more.
+         The median of five runs, for which the servers take turns.
 growth   The start, sync and quiet cordon again, on a tenth of the cluster.
 """
 

@@ -3,7 +3,9 @@
 import os
 import re
 import subprocess
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -15,7 +17,7 @@ from tests.lab.process import Process, scratch
 from tests.lab.product import Product
 from tests.lab.tools import tool
 
-RUNS, SECONDS = 3, 2  # the median of short runs passes over an idle API server's garbage collection
+RUNS, SECONDS = 5, 2  # the median of short runs, taken in turns, passes over the API server's garbage collection
 COMPARED = 50  # names whose answers are compared between the servers
 MAX_COMPARED = 1000  # addresses; a few thousand fit in no DNS message
 MAX_LOST = 0.01  # of the queries
@@ -38,27 +40,28 @@ def query_rates(product: Product, names: Sequence[str]) -> dict[str, float]:
     lines = "\n".join(f"{name}. 60 A {target}" for name, targets in zone.items() for target in targets)
     queries = scratch("dnsperf") / "queries"
     queries.write_text("".join(f"{name} A\n" for name in names))
-
-    def rate(server: Process, port: int) -> float:
-        for name in names[:COMPARED]:
-            if len(zone[name]) <= MAX_COMPARED:
-                require(dig(port, name) == zone[name], f"{server.name} has other addresses for {name}")
-        server_core, client_core = sorted(os.sched_getaffinity(0))[:2]
-        for thread in os.listdir(f"/proc/{server.pid}/task"):
-            os.sched_setaffinity(int(thread), {server_core})
-        _dnsperf(client_core, port, queries, "-n1")  # fills any cache
-        return median(_dnsperf(client_core, port, queries, f"-l{SECONDS}") for _ in range(RUNS))
-
-    rates = {"dnssource": rate(product, product.dns_port)}
+    server_core, client_core = sorted(os.sched_getaffinity(0))[:2]
     peers = {
         "CoreDNS": CoreDNS(lines, ""),
         "CoreDNS with its cache": CoreDNS(lines, f"cache {{\nsuccess {4 * len(names)}\n}}"),  # its shards fill unevenly
         "Knot": Knot({DOMAIN: lines}),
     }
-    for label, peer in peers.items():
-        with peer:
-            rates[label] = rate(peer, peer.port)
-    return rates
+    servers = {"dnssource": (product, product.dns_port)} | {label: (peer, peer.port) for label, peer in peers.items()}
+    rates = defaultdict(list)
+    with ExitStack() as running:
+        for peer in peers.values():
+            running.enter_context(peer)
+        for server, port in servers.values():
+            for name in names[:COMPARED]:
+                if len(zone[name]) <= MAX_COMPARED:
+                    require(dig(port, name) == zone[name], f"{server.name} has other addresses for {name}")
+            for thread in os.listdir(f"/proc/{server.pid}/task"):
+                os.sched_setaffinity(int(thread), {server_core})
+        for _ in range(RUNS):
+            for label, (_, port) in servers.items():
+                _dnsperf(client_core, port, queries, "-n1")  # fills any cache, whose entries last a minute
+                rates[label].append(_dnsperf(client_core, port, queries, f"-l{SECONDS}"))
+    return {label: median(found) for label, found in rates.items()}
 
 
 def _dnsperf(core: int, port: int, queries: Path, limit: str) -> float:
