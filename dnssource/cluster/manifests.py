@@ -30,7 +30,7 @@ class ManifestFeed:
     lookup = None
 
     def __init__(self, paths: Sequence[str], *, once: bool, clock: Clock = SYSTEM_CLOCK) -> None:
-        self._cache = ManifestCache(paths)
+        self._cache = ManifestCache(paths, clock)
         self._once = once
         self._clock = clock
         self._sink: Sink | None = None
