@@ -53,7 +53,7 @@ def drain(kube, *flags):
 
 
 def events(kube):
-    found = (event for event in kube.items("event") if event["reason"] in ("Held", "Released"))
+    found = (event for event in kube.events() if event["reason"] in ("Held", "Released"))
     return [(event["reason"], event["type"]) for event in sorted(found, key=lambda event: event["metadata"]["name"])]
 
 

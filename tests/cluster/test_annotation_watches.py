@@ -101,7 +101,7 @@ async def test_each_route_kind_is_read_in_the_version_that_is_served_and_gets_ev
 
         ref = Ref.parse("tcproute/default/r")
         engine.feed.announce(Notice(ref, engine.catalog.uid_of(ref), True, "BadAnnotation", "bad"))
-        [event] = await eventually_async(lambda: kube.items("event", "default"))
+        [event] = await eventually_async(kube.events)
     about = {"apiVersion": f"{GATEWAY_API}/v1alpha2", "kind": "TCPRoute", "namespace": "default", "name": "r"}
     assert event["involvedObject"] == about | {"uid": stored["metadata"]["uid"]}
 

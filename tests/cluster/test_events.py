@@ -15,8 +15,7 @@ def notice(message, name="n1", uid=""):
 
 
 def counts(kube):
-    ours = (each for each in kube.items("event") if each["source"].get("component") == "dnssource")
-    return sorted((each["message"], each["count"]) for each in ours)
+    return sorted((each["message"], each["count"]) for each in kube.events())
 
 
 def allow(kube, *rules):

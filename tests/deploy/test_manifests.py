@@ -36,7 +36,7 @@ def test_the_pod_is_admitted_as_restricted_and_leaves_a_dead_node_soon(kube, nam
 
 
 def event_counts(kube, reason):
-    return {e["involvedObject"]["name"]: e["count"] for e in kube.items("event") if e["reason"] == reason}
+    return {e["involvedObject"]["name"]: e["count"] for e in kube.events() if e["reason"] == reason}
 
 
 @pytest.mark.parametrize("name", [*OVERLAYS, "embedded"])

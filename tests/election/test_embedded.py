@@ -64,7 +64,7 @@ def test_both_answer_and_one_that_is_cut_off_holds_the_others_drain(kube, pair):
     pair[standby].recover()
     eventually(lambda: all(drain(replica)["drained"] for replica in pair))
     assert standby.dig(WEB) == standby.dig(SHOP) == ips(2)
-    assert [event["count"] for event in kube.items("event") if event["reason"] == "Withheld"] == [1]
+    assert [event["count"] for event in kube.events() if event["reason"] == "Withheld"] == [1]
 
 
 @pytest.mark.parametrize("kind", [Bind, Knot])

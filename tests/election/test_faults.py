@@ -80,7 +80,7 @@ def test_only_the_holder_writes_and_both_say_who_it_is(site):
     site.follows_a_cordon(leader, standby)
     assert leader.product.metric("dnssource_pushes_total") == 1
     assert standby.product.metric("dnssource_pushes_total") == 0
-    assert [event["count"] for event in site.kube.items("event") if event["reason"] == "Withheld"] == [1]
+    assert [event["count"] for event in site.kube.events() if event["reason"] == "Withheld"] == [1]
     identity = site.kube.get("lease", LEASE)["spec"]["holderIdentity"]
     assert f"held by {identity} (this replica" in run("status", "--url", leader.product.url).stdout
     assert f"held by {identity} (another replica" in run("status", "--url", standby.product.url).stdout

@@ -88,6 +88,10 @@ class Api:
         query = urlencode({"labelSelector": labels})
         return self.request("GET", f"{path(kind, '', namespace)}?{query}")["items"] or []
 
+    def events(self) -> list[Manifest]:
+        """Those that dnssource wrote. The API server now and then writes its own about a new Service."""
+        return self.request("GET", f"{path('event', namespace='')}?fieldSelector=source%3Ddnssource")["items"] or []
+
     def create(self, *manifests: Manifest) -> Manifest:
         """Creates each with its status, and its namespace if need be. Returns the last as stored."""
         stored: Manifest = {}

@@ -73,6 +73,14 @@ def test_the_controller_writes_slices_and_a_reset_leaves_nothing(kube):
     assert [item["metadata"]["name"] for kind in kinds for item in kube.items(kind)] == ["kubernetes"]
 
 
+def test_the_api_servers_own_events_are_not_taken_for_dnssources(kube):
+    address = kube.create(node_port("web", "web.example.org"))["spec"]["clusterIP"]
+    kube.request("DELETE", f"/apis/networking.k8s.io/v1/ipaddresses/{address}")
+    kube.patch("service", "web", {"metadata": {"labels": {"repair": "now"}}})
+    eventually(lambda: "ClusterIPNotAllocated" in {event["reason"] for event in kube.items("event")})
+    assert kube.events() == []
+
+
 def test_the_audit_log_tells_users_apart(kube):
     kube.create({"kind": "ServiceAccount", "metadata": {"name": "reader"}})
     kube.request("GET", path("node"), token=kube.tokens["dnssource"])

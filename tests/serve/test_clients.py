@@ -132,4 +132,4 @@ def test_a_flapping_node_costs_few_writes_and_ends_in_its_last_state(kube, serve
     kube.create(node("n3"))
     eventually(lambda: bind.dig(WEB), ips(2, 3))
     assert bind.serial() - serial < 25
-    assert len([event for event in kube.items("event") if event["involvedObject"]["name"] == "n1"]) <= 4
+    assert len([event for event in kube.events() if event["involvedObject"]["name"] == "n1"]) <= 4

@@ -24,10 +24,6 @@ def shows(product, name, targets):
     assert records.get((name, "A"), []) == targets
 
 
-def ours(kube):
-    return [event for event in kube.items("event") if event["source"]["component"] == "dnssource"]
-
-
 def populate(kube):
     kube.create(*(node(f"n{i}") for i in (1, 2, 3)), node_port("web", WEB), load_balancer("lb", LB, ips(1, 2, 3)))
     kube.create(node_port("local", LOCAL, local=True), pod("local-1", "n1"))
@@ -129,7 +125,7 @@ def test_events_tell_of_withholding_falling_back_and_bad_annotations(kube, serve
     eventually(lambda: product.metric("dnssource_names_falling_back"), 1)
     kube.uncordon("n1")
     eventually(
-        lambda: {(event["involvedObject"]["name"], event["type"], event["reason"]) for event in ours(kube)},
+        lambda: {(event["involvedObject"]["name"], event["type"], event["reason"]) for event in kube.events()},
         {
             ("n1", "Normal", "Withheld"),
             ("n1", "Normal", "Restored"),

@@ -31,8 +31,7 @@ def lists(product, name, *numbers):
 
 
 def events(kube):
-    ours = (event for event in kube.items("event") if event["source"]["component"] == "dnssource")
-    return {(event["involvedObject"]["name"], event["reason"]): event["message"] for event in ours}
+    return {(event["involvedObject"]["name"], event["reason"]): event["message"] for event in kube.events()}
 
 
 def recipe(heading, folder, port):
