@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _REVIEW_EVERY = 1  # seconds
 _REFUSAL_LASTS = 0.2  # seconds; a verdict walks all of a node's names, too much for each retry of a hundred pods
 _WATCH_PATIENCE = 0.5  # seconds; a working watch is milliseconds behind
-_TURN_PATIENCE = 0.02  # seconds; a change that takes longer to apply holds the eviction instead
+_TURN_PATIENCE = 0.03  # seconds, reads included; a change that takes longer to apply holds the eviction instead
 _WARN_EVERY = 60  # seconds
 _ERROR_SHOWN = 600  # seconds; the next eviction, which would clear it, can be days away
 
@@ -87,13 +87,13 @@ class Gate:
         name = self._reads.recall(pod)
         if name and (self._holds.is_holding(name) or not self._reads.afford_fresh_look()):
             # A drainer marks the node before its first try, so a retry races nothing.
-            await self._catch_up()
+            await self._catch_up(arrived)
             node = await self._last_known(name)
         elif name := await self._reads.node_of(pod):
             node = await self._reads.node(name, arrived)
             if node and is_leaving(self._causes(node)):
                 await self._await_mark(name)
-                await self._catch_up()
+                await self._catch_up(arrived)
         else:
             return None
         held = self._judge(name, node, may_start=True)
@@ -117,9 +117,9 @@ class Gate:
             return await self._reads.recent_node(name)
         return self._view.catalog.inventory.nodes.get(name)
 
-    async def _catch_up(self) -> None:
+    async def _catch_up(self, arrived: float) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_TURN_PATIENCE):
+            async with asyncio.timeout(arrived + _TURN_PATIENCE - self._now()):
                 await self._view.current()
 
     async def _await_mark(self, name: str) -> None:

@@ -42,6 +42,7 @@ class Cluster:
     def __init__(self):
         self.lookup, self.requests, self.notices = self, 0, []
         self.nodes, self.moved, self.watch_error, self.read_error = {}, {}, "", None
+        self.latency = LATENCY
 
     async def start(self, *manifests, state=None, max_hold=90, delay=0):
         self.clock = virtual.clock(started=asyncio.get_running_loop().time())
@@ -100,7 +101,7 @@ class Cluster:
 
     async def _request(self):
         self.requests += 1
-        await asyncio.sleep(LATENCY)
+        await asyncio.sleep(self.latency)
         if self.read_error:
             raise self.read_error
 
@@ -260,15 +261,16 @@ async def test_an_error_of_ours_admits_and_is_logged_once_and_shown_for_a_while(
     assert status(cluster.view).faults == []
 
 
+@pytest.mark.parametrize("latency", [LATENCY, 0.04])
 @on_virtual_time
-async def test_an_eviction_does_not_wait_for_a_large_change_and_is_held_meanwhile(monkeypatch):
+async def test_an_eviction_does_not_wait_for_a_large_change_and_is_held_meanwhile(monkeypatch, latency):
     monkeypatch.setattr(turns, "_SLICE", 0)
     cluster = await settled(name(WEB, 30))
-    ends = cluster.clock.now() + 1
+    cluster.latency, ends = latency, cluster.clock.now() + 1
 
     def slow_work(_):
         while cluster.clock.now() < ends:
-            virtual.spend(0.005)
+            virtual.spend(0.001)
             yield
 
     cluster.engine.listeners.insert(0, slow_work)
