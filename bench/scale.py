@@ -6,9 +6,10 @@ external-dns alone has its service source, the in-memory provider and no registr
 network, no ownership records, no limit on a record's size, and like dnssource it holds the zone. In front of dnssource
 it has --source=empty and its default registry.
 
-start    The median of nine, from exec. dnssource: to a reply to GET /records that has every name and address.
+start    The median of 15, from exec. dnssource: to a reply to GET /records that has every name and address.
          external-dns: to the end of its first list of source endpoints, before it plans or writes (seen within 0.1 s).
-         They take turns, so that a slow minute of the machine's costs each alike.
+         They take turns, so that a slow minute of the machine's costs each alike. The order is random: the API server
+         collects its garbage about every third start, and in a fixed order that can hit one contender each time.
 sync     User and system time per sync that changes nothing, and peak resident memory (VmHWM) after those syncs.
 cordon   From before the API call to the first DNS answer without the node. The name is a Local NodePort Service's that
          lists the node; each node is also a candidate for every plain NodePort name. "During a sync" keeps only the
@@ -59,7 +60,7 @@ from tests.lab.wait import eventually
 PARTS = ("start", "sync", "cordon", "dns", "growth")
 CAPS = (100, 0)  # the default, and none
 RIVAL = "external-dns"
-STARTS = 9
+STARTS = 15
 IDLE_SYNCS, RIVAL_SYNCS = 10, 4  # the rival's take seconds
 EVERY_TICK = "--interval=500ms"  # it looks at the time once a second, and at 1s it skips about every other look
 METRICS_PAUSE = 0.1  # seconds; asking external-dns more often would slow its start
@@ -97,7 +98,7 @@ class Run:
         contenders |= {capped(cap): self._product(cap) for cap in caps}
         times = defaultdict(list)
         for _ in range(STARTS):
-            for key, contender in contenders.items():
+            for key, contender in random.sample(list(contenders.items()), len(contenders)):
                 times[key].append(contender.start())
                 contender.process.kill()
         for who, taken in times.items():
