@@ -9,7 +9,7 @@ it has --source=empty and its default registry.
 start    The median of 15, from exec. dnssource: to a reply to GET /records that has every name and address.
          external-dns: to the end of its first list of source endpoints, before it plans or writes (seen within 0.1 s).
          They take turns, so that a slow minute of the machine's costs each alike. The order is random: the API server
-         collects its garbage about every third start, and in a fixed order that can hit one contender each time.
+         needs twice its CPU about every third start, and in a fixed order that can hit one contender each time.
 sync     User and system time per sync that changes nothing, and peak resident memory (VmHWM) after those syncs.
 cordon   From before the API call to the first DNS answer without the node. The name is a Local NodePort Service's that
          lists the node; each node is also a candidate for every plain NodePort name. "During a sync" keeps only the
