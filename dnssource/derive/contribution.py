@@ -89,6 +89,7 @@ class Terms(Struct, frozen=True, gc=False):
     resource: str
     floor: Floor
     cap: int
+    priority: int = 0
     ttl: int = 0  # its own; 0 is unset
     default_ttl: int = 0
     set_identifier: str = ""

@@ -41,6 +41,12 @@ def parse_cap(text: str) -> int:
     return int(text)
 
 
+def parse_priority(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise ValueError(f"{quote(text)} is not a whole number from 0")
+    return int(text)
+
+
 def parse_ttl(text: str) -> int:
     ttl = int(parse_duration(text))
     if not 1 <= ttl <= MAX_TTL:

@@ -110,6 +110,15 @@ LISTS = [*STATUSES, "target"]
 KINDS = [*LISTS, "NodePort"]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("text", "priority"), [("2", 2), ("0", 0), ("", 0), ("-1", None), ("high", None)])
+def test_a_priority_is_on_the_terms_and_a_bad_one_is_reported_and_counts_as_0(kind, text, priority):
+    world = listing(kind, map(pooled, FIVE), {"dnssource/priority": text})
+    assert [each.terms.priority for each in decision(world).merged.contributions] == [priority or 0]
+    messages = [problem.message for problem in world.catalog.snapshot().problems()]
+    assert messages == [f"dnssource/priority: '{text}' is not a whole number from 0"] * (priority is None)
+
+
 # Selectors
 
 

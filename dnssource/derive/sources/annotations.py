@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from dnssource.derive.contribution import Choice, Terms
-from dnssource.derive.rules import Floor, Rules, parse_cap, parse_ttl
+from dnssource.derive.rules import Floor, Rules, parse_cap, parse_priority, parse_ttl
 from dnssource.model.annotated import OUR_PREFIX, Annotated
 from dnssource.model.errors import Problem, quote
 from dnssource.model.names import is_host, parse_address, parse_name
@@ -128,6 +128,7 @@ class Annotations:
             self.resource,
             floor=self._read(OUR_PREFIX + "min-targets", Floor.parse, defaults.floor),
             cap=defaults.within_limit(self._read(OUR_PREFIX + "max-targets", parse_cap, defaults.cap)),
+            priority=self._read(OUR_PREFIX + "priority", parse_priority, 0),
             ttl=self._read("ttl", parse_ttl, 0),
             default_ttl=self._rules.addressing.default_ttl,
         )
