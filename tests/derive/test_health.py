@@ -238,6 +238,17 @@ def test_half_may_fail_but_no_more():
     assert world.hosts() == [3, 4]
 
 
+def test_a_decision_tells_which_failures_it_ignores():
+    world = passing(4)
+    tell(world, FAILING, 1, 2, 3)
+    assert decision(world).membership.probed.ignored.keys() == {"n1", "n2", "n3"}
+    (change,) = tell(world, FAILING, 4).changes
+    assert not change.altered
+    assert change.new.membership.probed.ignored["n4"].detail == "tcp://127.1.0.4:80: connection refused"
+    tell(world, PASSING, 2, 3, 4)
+    assert decision(world).membership.probed.ignored == {}
+
+
 def test_one_lost_probe_does_not_bring_a_dead_node_back():
     world = passing(3)
     tell(world, FAILING, 1)

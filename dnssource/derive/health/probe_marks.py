@@ -86,9 +86,10 @@ class ProbeMarks:
         """`before` is what this returned the last time. Changes nothing."""
         # The selected nodes and the spares vote apart: a whole pool can die, and then the other shows that we can see.
         votes = [self._vote(plain, pool) for pool in self._pools]
+        failed = {key: finding for key, finding in self._findings.items() if finding.trouble >= Trouble.AWAITED}
         if all(vote.is_blind(was_blind=before.blind) for vote in votes):
-            return plain.with_causes({}, Probed(blind=True))
-        marked = {key: finding for key, finding in self._findings.items() if finding.trouble >= Trouble.AWAITED}
+            return plain.with_causes({}, Probed(blind=True, ignored={key: f.cause for key, f in failed.items()}))
+        marked = failed
         # A prober that goes blind loses them one by one too. While most are in doubt, no new mark is made.
         if all(len(vote.troubled) >= vote.enough for vote in votes):
             marked = {key: f for key, f in marked.items() if key in before.marked or f.trouble is Trouble.AWAITED}
@@ -98,7 +99,8 @@ class ProbeMarks:
             if marks & Mark.Unreachable and key in self._passed and key not in marked
         }
         causes |= {key: worst_first((finding.cause, *plain.causes.get(key, ()))) for key, finding in marked.items()}
-        return plain.with_causes(causes, Probed(marked=frozenset(marked)))
+        ignored = {key: finding.cause for key, finding in failed.items() if key not in marked}
+        return plain.with_causes(causes, Probed(frozenset(marked), ignored=ignored))
 
     def _vote(self, plain: Membership, pool: Set[str]) -> _Vote:
         """A newcomer shows nothing, since a node often comes in before it serves."""

@@ -168,7 +168,8 @@ class Probed(Struct, frozen=True, gc=False):
     """What probes did to a membership."""
 
     marked: frozenset[str] = frozenset()  # the members with ProbeFailed
-    blind: bool = False  # so many fail that all probes are ignored
+    blind: bool = False  # so many fail that the fault may be the prober's
+    ignored: Mapping[str, Cause] = {}  # by member, each ProbeFailed that is not applied because so many fail
 
 
 class Membership:
