@@ -29,7 +29,7 @@ COMMANDS = {
     "adopt": _Command("Print the chart's values for taking over from an external-dns.", ("cluster",), ("cluster",)),
 }
 _OPERANDS = {
-    "explain": " [NAME | ADDRESS | node/NAME | service/NAMESPACE/NAME]",
+    "explain": " [NAME | ADDRESS | node/NAME | KIND/NAMESPACE/NAME]",
     "wait-drained": " [NODE...]",
     "adopt": " NAMESPACE/DEPLOYMENT",
 }

@@ -70,7 +70,7 @@ async def _records(settings: Settings, own: argparse.Namespace) -> None:
 async def _explain(settings: Settings, own: argparse.Namespace) -> None:
     subject, cordon, selector = own.subject, _nodes(own.cordon), _selector(own.selector)
     if not (subject or cordon or selector):
-        raise UsageError("explain needs a NAME, an ADDRESS, node/NAME, service/NAMESPACE/NAME, --cordon or --selector")
+        raise UsageError("explain needs a NAME, an ADDRESS, node/NAME, KIND/NAMESPACE/NAME, --cordon or --selector")
     cluster, url = settings.cluster, settings.asking.url
     explanation = None
     if url or not (cluster.manifests or cluster.kubeconfig or cluster.context):

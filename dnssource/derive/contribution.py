@@ -121,3 +121,5 @@ class Derivation(Struct, frozen=True, gc=False):
     pods_unknown: bool = False  # a Pod watch is late or failing
     pods_behind: bool = False  # a slice names a Pod that the watch has not brought
     ignored: tuple[Ignored, ...] = ()
+    addressless: tuple[tuple[str, str], ...] = ()  # each name that should have targets and has none, and why
+    left_out: tuple[tuple[str, str], ...] = ()  # each name that is not meant to have a record here, and why

@@ -16,6 +16,8 @@ from dnssource.model.names import parse_name
 from dnssource.model.objects import Node, PodQuery, Service
 from dnssource.template import Template
 
+_OUTSIDE = "outside --domain-filter or --regex-domain-filter, or is excluded"
+
 
 class Draft:
     """Collects the names, contributions and problems of one Service or Node. `finish` makes its Derivation."""
@@ -30,6 +32,8 @@ class Draft:
         self.pods: tuple[PodQuery, ...] = ()
         self.pods_unknown = self.pods_behind = False
         self.ignored: list[Ignored] = []
+        self.addressless: dict[str, str] = {}
+        self.left_out: dict[str, str] = {}
         self._names: list[str] = []
         self._contributions: list[Contribution] = []
 
@@ -67,7 +71,8 @@ class Draft:
             if self.rules.naming.domains.matches(name):
                 kept.append(name)
             else:
-                self.note = f"{name} is outside --domain-filter or --regex-domain-filter, or is excluded"
+                self.note = f"{name} is {_OUTSIDE}"
+                self.left_out[name] = f"it is {_OUTSIDE}"
         return kept
 
     def add_targets(
@@ -107,11 +112,11 @@ class Draft:
                 self._health(contribution.name) if (offers or contribution.hosts) and not contribution.own else None
             )
             self._contributions.append(replace(contribution, offers=offers, cnames=cnames, health=health))
-        elif not self.note:
+        else:
             filtered = self.rules.addressing.nets or self.rules.addressing.excluded_nets
-            self.note = f"{contribution.name} has no target from {contribution.origin}" + (
-                " within the net filters" if filtered else ""
-            )
+            why = f"no target from {contribution.origin}" + (" within the net filters" if filtered else "")
+            self.addressless[contribution.name] = why
+            self.note = self.note or f"{contribution.name} has {why}"
 
     def finish(self, note: str = "") -> Derivation:
         problems, read = self.annotations.problems, self.rules.naming.annotation_prefixes[0]
@@ -128,6 +133,8 @@ class Draft:
             self.pods_unknown,
             self.pods_behind,
             tuple(self.ignored),
+            tuple(self.addressless.items()),
+            tuple(self.left_out.items()),
         )
 
     def _health(self, name: str) -> Health | None:

@@ -24,6 +24,7 @@ def add_node_port(
     selector = draft.annotations.node_selector()
     if not selector:
         draft.note = "its node selector is bad, and so selects no node"
+        draft.addressless |= dict.fromkeys(public + internal, draft.note)
         return
     spares, access = draft.annotations.spare_selector(), draft.annotations.is_public()
     draft.reads.update(filter(None, (selector, spares)))

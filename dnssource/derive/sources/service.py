@@ -11,6 +11,9 @@ from dnssource.derive.sources.headless import add_headless
 from dnssource.derive.sources.node_port import add_node_port
 from dnssource.model.objects import Service
 
+_NO_NAME = "it has no valid name from a hostname annotation or --fqdn-template"
+_NOT_TEMPLATED = "--ignore-hostname-annotation is set, and --fqdn-template gives it no valid name"
+
 
 def derive_service(service: Service, inventory: Inventory) -> Derivation:
     draft = Draft(service, inventory)
@@ -25,7 +28,7 @@ def derive_service(service: Service, inventory: Inventory) -> Derivation:
     draft.find_ignored()
     public, internal = _names(draft)
     if not public and not internal:
-        return draft.finish(draft.note or "it has no valid name from a hostname annotation or --fqdn-template")
+        return draft.finish(draft.note or (_NOT_TEMPLATED if naming.ignore_hostname_annotation else _NO_NAME))
     terms = replace(
         annotations.terms(), set_identifier=annotations.text("set-identifier"), properties=annotations.properties()
     )
@@ -76,6 +79,7 @@ def _add_virtual(
         internal = public + internal
     elif public:
         draft.note = "a ClusterIP Service needs internal-hostname or --publish-internal-services"
+        draft.left_out |= {name: draft.note for name in public if name not in internal}
     if internal:
         draft.add_targets(internal, terms, "the cluster IPs", GivenTargets(service.cluster_ips), view)
 
