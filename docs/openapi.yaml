@@ -309,6 +309,14 @@ components:
         stillServed: *strings # those of `withheld` that a floor or a toleration keeps in some name
         fallingBack: *strings
         onSpares: *strings
+        noAddress:
+          description: The names that are asked for, and have no address to list.
+          type: array
+          items:
+            type: object
+            required: [name, resource, message]
+            properties: {name: *string, resource: *string, message: *string}
+        lostANode: {type: integer, description: How many names withhold a node that would otherwise serve}
         probes:
           description: Null where no name has a probe.
           type: [object, "null"]

@@ -58,6 +58,14 @@ groups:
           summary: The backend or a secondary has not confirmed a change.
           description: A withheld node may still get traffic. The log names the record or the secondary.
 
+      - alert: DnssourceNoAddress
+        expr: dnssource_names_without_address > 0
+        for: 5m # a new Service takes a while to get its first
+        labels: {severity: critical}
+        annotations:
+          summary: Names have no address to list.
+          description: Clients cannot reach them here. `dnssource status` lists the names, each with its reason.
+
       - alert: DnssourceFallingBack
         expr: dnssource_names_falling_back > 0
         for: 10m # a drain can do this briefly

@@ -13,11 +13,19 @@ from prometheus_client.registry import Collector
 from dnssource import __version__
 from dnssource.derive.select.marks import Mark
 from dnssource.dns.server.nameserver import Nameserver
+from dnssource.drain import reach
 from dnssource.drain.holds import End, Eviction
-from dnssource.drain.reach import Trouble
 from dnssource.model.probe import Outcome, ProbeState
-from dnssource.report.status import falling_back, ignoring_probes, on_spares, probe_states
+from dnssource.report.status import probe_states
+from dnssource.report.troubles import Trouble, Troubles
 from dnssource.report.view import View
+
+_NAMES_IN_TROUBLE = {
+    Trouble.NO_ADDRESS: ("names_without_address", "Names that are asked for, and have no address to list."),
+    Trouble.PROBES_IGNORED: ("names_ignoring_probes", "Names in which most probes fail."),
+    Trouble.FALLING_BACK: ("names_falling_back", "Names that list marked nodes."),
+    Trouble.ON_SPARES: ("names_on_spares", "Names that list their spare nodes."),
+}
 
 
 def metrics_routes(view: View, nameserver: Nameserver | None) -> list[web.RouteDef]:
@@ -57,8 +65,8 @@ class _Metrics(Collector):
         yield _gauges("records", "Derived records.", "type", {t: records[t] for t in ("A", "AAAA", "CNAME", "SRV")})
         yield _gauge("nodes", "Nodes in the cluster.", len(view.snapshot.nodes.objects))
         yield _gauges("withheld_nodes", "Nodes that have each mark.", "mark", {mark.name: marks[mark] for mark in Mark})
-        yield _gauge("names_falling_back", "Names that list marked nodes.", len(falling_back(view)))
-        yield _gauge("names_on_spares", "Names that list their spare nodes.", len(on_spares(view)))
+        troubles = Troubles(view.snapshot)
+        yield from (_gauge(*metric, len(troubles.names(trouble))) for trouble, metric in _NAMES_IN_TROUBLE.items())
         yield _gauge("problems", "Bad annotations, conflicts and refused records.", len(view.problems()))
         yield _gauges("watch_age_seconds", "Time since a watch last heard from its source.", "resource", ages)
         yield _gauges("watch_failing", "1 while a watch fails.", "resource", failing)
@@ -84,7 +92,6 @@ def _probe_metrics(view: View) -> Iterator[Metric]:
     yield _gauges("probes", "Probes in each state.", "state", {state.value: states[state] for state in ProbeState})
     yield _counters("probe_attempts", "Attempts. A skipped one failed by our own fault.", "result", attempts)
     yield _gauge("probe_interval_seconds", "Between the attempts on a published node.", prober.intervals[0])
-    yield _gauge("names_ignoring_probes", "Names in which most probes fail.", len(ignoring_probes(view)))
 
 
 def _hold_metrics(view: View) -> Iterator[Metric]:
@@ -95,7 +102,7 @@ def _hold_metrics(view: View) -> Iterator[Metric]:
     yield _counters("holds_ended", "Holds that have ended.", "reason", {end: holds.ends[end] for end in End})
     yield _counters("evictions", "Evictions reviewed.", "result", {each: holds.evictions[each] for each in Eviction})
     trouble = view.reach.fault and view.reach.fault.trouble
-    troubles = {each.value: each is trouble for each in Trouble}
+    troubles = {each.value: each is trouble for each in reach.Trouble}
     yield _gauges("admission_check_failing", "1 while the eviction webhook's check fails.", "reason", troubles)
 
 

@@ -13,6 +13,7 @@ from dnssource.model.record import Record
 from dnssource.report import views
 
 _MAX_PADDING = 60  # so that one name with a hundred targets does not widen every line
+_LISTED = 10  # names with no address
 _COLOURS = {"published": "green", "fallback": "yellow", "withheld": "red", "capped": "dim", "spare": "dim"}
 _console = Console()
 
@@ -52,6 +53,12 @@ def _status(status: views.Status) -> None:
     states = ((w, f"failing: {w.error}" if w.error else "ok" if w.listed else "listing") for w in status.watches)
     _table(("WATCH", "OBJECTS", "STATE"), [(watch.resource, str(watch.objects), state) for watch, state in states])
     _line("")
+    for empty in status.no_address[:_LISTED]:
+        _line(f"{empty.message} ({empty.resource})", "red")
+    if len(status.no_address) > _LISTED:
+        _line(f"and {len(status.no_address) - _LISTED} more with no address, which -o json lists", "red")
+    if status.lost_a_node:
+        _line(f"Names that have lost a node: {status.lost_a_node}")
     if status.withheld:
         _table(("WITHHELD", "COUNT", "NODES"), [(g.reason, str(len(g.nodes)), some(g.nodes)) for g in status.withheld])
     else:

@@ -16,28 +16,26 @@ from dnssource.report import views
 from dnssource.report.explain import Unknown, probe_view
 from dnssource.report.journal import still_served
 from dnssource.report.outlasting import outlasting
+from dnssource.report.troubles import Trouble, Troubles, has_lost_a_node
 from dnssource.report.view import View
 
 _CONTROL_PLANE = frozenset(("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"))
 _NAMED = 3  # names in one kind of fault
 _SYNC_OVERDUE = 900  # seconds, as in the alerts
 _PROBES_LISTED = 100  # of the probes in trouble; a blind prober has thousands
-
-
-def falling_back(view: View) -> list[str]:
-    decisions = view.snapshot.names.decisions.values()
-    return sorted({d.slot.name for d in decisions if d.falling_back and not view.snapshot.overrules(d)})
-
-
-def on_spares(view: View) -> list[str]:
-    decisions = view.snapshot.names.decisions.values()
-    return sorted({d.slot.name for d in decisions if d.on_spares and not view.snapshot.overrules(d)})
+_FAULTY_NAMES = {  # a name on its spares works as planned
+    Trouble.NO_ADDRESS: "names with no address",
+    Trouble.PROBES_IGNORED: "names in which most probes fail",
+    Trouble.FALLING_BACK: "names falling back",
+}
 
 
 def status(view: View) -> views.Status:
     """Has no age or clock but a held drain's, so that the same state gives the same text."""
-    output, names, problems = view.backend(), falling_back(view), view.problems()
+    output, troubles, problems = view.backend(), Troubles(view.snapshot), view.problems()
     election = view.ledger and view.ledger.election
+    empty = (each for each in troubles.all if each.trouble is Trouble.NO_ADDRESS)
+    decisions = view.snapshot.names.decisions.values()
     return views.Status(
         version=__version__,
         ready=view.snapshot.ready,
@@ -49,19 +47,21 @@ def status(view: View) -> views.Status:
         nodes=len(view.snapshot.nodes.objects),
         records=sum(1 for _ in view.snapshot.derived.records()),
         withheld=_groups(view.snapshot),
-        falling_back=names,
+        falling_back=troubles.names(Trouble.FALLING_BACK),
         problems=problems,
         dry_run=output.dry_run,
-        faults=list(_faults(view, output.error, names, problems)),
+        faults=list(_faults(view, output.error, troubles, problems)),
         still_served=sorted(finish(still_served(view.snapshot, view.snapshot.nodes.marked.keys()))),
-        probes=_probes_status(view),
+        probes=_probes_status(view, troubles),
         holds=_holds_view(view),
         lease=views.LeaseView(election.name, election.holder, election.leading, election.error) if election else None,
-        on_spares=on_spares(view),
+        on_spares=troubles.names(Trouble.ON_SPARES),
+        no_address=[views.EmptyName(each.slot.name, each.resource, str(each)) for each in empty],
+        lost_a_node=len({d.slot.name for d in decisions if has_lost_a_node(d) and not view.snapshot.overrules(d)}),
     )
 
 
-def _faults(view: View, backend_error: str, falling: list[str], problems: list[Problem]) -> Iterator[str]:
+def _faults(view: View, backend_error: str, troubles: Troubles, problems: list[Problem]) -> Iterator[str]:
     """What `status --check` fails on. A withheld node and a left-over record are as they should be."""
     if not view.snapshot.ready:
         yield "the cluster has not been read yet"
@@ -87,10 +87,9 @@ def _faults(view: View, backend_error: str, falling: list[str], problems: list[P
     since = view.started if view.awaits_sync else view.sync.last
     if since and view.engine.clock.wall() - since > _SYNC_OVERDUE:
         yield f"external-dns has not synced for over {_SYNC_OVERDUE // 60} minutes"
-    if falling:
-        yield f"names falling back: {len(falling)}"
-    if blind := ignoring_probes(view):
-        yield f"names whose probes are ignored: {len(blind)}"
+    for trouble, words in _FAULTY_NAMES.items():
+        if names := troubles.names(trouble):
+            yield f"{words}: {len(names)}"
     if count := sum(problem.reason != LEFT_OVER for problem in problems):
         yield f"problems: {count}"
 
@@ -115,12 +114,7 @@ def probe_states(desired: Snapshot) -> Counter[ProbeState]:
     return states
 
 
-def ignoring_probes(view: View) -> list[str]:
-    decisions = view.snapshot.names.decisions.values() if view.snapshot.derived.probe_count else ()
-    return sorted({each.slot.name for each in decisions if each.ignores_probes and not view.snapshot.overrules(each)})
-
-
-def _probes_status(view: View) -> views.ProbesStatus | None:
+def _probes_status(view: View, troubles: Troubles) -> views.ProbesStatus | None:
     if not view.snapshot.derived.probe_count:
         return None
     states, results = probe_states(view.snapshot), view.snapshot.derived.probe_results
@@ -134,7 +128,7 @@ def _probes_status(view: View) -> views.ProbesStatus | None:
         slowed=max(published, others) > view.prober.timing.interval,
         published_interval=round(published, 2),
         other_interval=round(others, 2),
-        ignored_in=ignoring_probes(view),
+        ignored_in=troubles.names(Trouble.PROBES_IGNORED),
         troubled=[probe_view(view.snapshot, probe) for probe in heapq.nsmallest(_PROBES_LISTED, troubled)],
     )
 

@@ -150,6 +150,12 @@ class LeaseView(JsonView, frozen=True):
     error: str
 
 
+class EmptyName(JsonView, frozen=True):
+    name: str
+    resource: str
+    message: str
+
+
 class Status(JsonView, frozen=True):
     version: str
     ready: bool
@@ -170,6 +176,8 @@ class Status(JsonView, frozen=True):
     holds: HoldsView | None = None  # None unless drains are held
     lease: LeaseView | None = None  # None without --lease
     on_spares: list[str] = []
+    no_address: list[EmptyName] = []
+    lost_a_node: int = 0  # names from which a node that would serve is withheld
 
 
 class ObstacleView(JsonView, frozen=True):

@@ -21,6 +21,7 @@ CASES = {
     "DnssourceStateFailing": ("dnssource_state_failing", "0x57 1x2", "1x60"),
     "DnssourceLeaseVacant": ("dnssource_lease_vacant", "0x58 1x1", "1x60"),
     "DnssourceChangesPending": ("dnssource_pending_names", "0x57 9x2", "1x60"),
+    "DnssourceNoAddress": ("dnssource_names_without_address", "0x57 1x2", "1x60"),
     "DnssourceFallingBack": ("dnssource_names_falling_back", "0x54 1x5", "1x60"),
     "DnssourceProbesIgnored": ("dnssource_names_ignoring_probes", "0x58 1x1", "1x60"),
     "DnssourceSyncStale": ("dnssource_last_sync_timestamp_seconds", "0x50 3060+60x9", "60x60"),

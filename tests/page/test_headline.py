@@ -62,7 +62,7 @@ def test_failing_probes_are_counted(show, page, tmp_path):
         page.locator("#names").get_by_role("link", name="n3").click()
         expect(page.locator("#detail")).to_contain_text("failing since")
         servers.stop(address(2))
-        says(page, "names whose probes are ignored: 1")
+        says(page, "names in which most probes fail: 1")
 
 
 def test_a_held_drain_is_counted_and_explained(kube, show, page):

@@ -1,0 +1,125 @@
+"""What can be wrong with a name. The page, `status`, `explain`, the metrics and the Events all read it here."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+from dnssource.derive.contribution import Slot
+from dnssource.derive.select.decision import Decision
+from dnssource.derive.select.marks import SPARE, Mark, worst
+from dnssource.desired.snapshot import Snapshot
+from dnssource.model.errors import News, some
+from dnssource.model.record import LEADING_TYPES
+
+
+class Trouble(Enum):
+    """Worst first. Each has its flag on the page, the reasons of its two Events, and the words for its end."""
+
+    NO_ADDRESS = "no address", "NoAddress", "HasAddress", "has an address again"
+    PROBES_IGNORED = "most probes fail", "ProbesIgnored", "ProbesHeeded", "no longer ignores its probes"
+    FALLING_BACK = "falling back", "FallingBack", "Recovered", "no longer falls back on marked nodes"
+    ON_SPARES = "on spares", "OnSpares", "OffSpares", "no longer lists its spares"
+
+    def __init__(self, flag: str, begins: str, ends: str, over: str) -> None:
+        self.flag, self.begins, self.ends, self.over = flag, begins, ends, over
+
+
+class Finding(NamedTuple):
+    """One trouble of one name."""
+
+    trouble: Trouble
+    slot: Slot
+    resource: str
+    text: str  # a sentence that lacks its subject, the name
+
+    def __str__(self) -> str:
+        return f"{self.slot.name} {self.text}"
+
+    def news(self, *, began: bool) -> News:
+        name, trouble = self.slot.name, self.trouble
+        reason, text = (trouble.begins, self.text) if began else (trouble.ends, trouble.over)
+        return News(self.resource, reason, f"{name} {text}", warning=began, name=name)
+
+
+class Troubles:
+    """The findings in one snapshot. A decision that another record overrules has none."""
+
+    def __init__(self, desired: Snapshot) -> None:
+        self._desired = desired
+
+    def at(self, name: str) -> list[Finding]:
+        decisions = self._desired.names.at(name)
+        found = [each for decision in decisions for each in self._of(decision)]
+        if not any(decision.records for decision in decisions):
+            found[:0] = self._no_address(name, decisions)
+        return found
+
+    @cached_property
+    def all(self) -> list[Finding]:
+        names = self._desired.names.slots.keys() | self._addressless.keys()
+        return sorted((each for name in names for each in self.at(name)), key=lambda each: each.slot.name)
+
+    def names(self, trouble: Trouble) -> list[str]:
+        return list(dict.fromkeys(each.slot.name for each in self.all if each.trouble is trouble))
+
+    def _of(self, decision: Decision) -> Iterator[Finding]:
+        if not (decision.tolerated or decision.ignores_probes) or self._desired.overrules(decision):
+            return
+        where = decision.slot, _resource(decision)
+        if decision.ignores_probes:
+            text = "ignores its probes, since most of them fail; can dnssource reach the nodes on that port?"
+            yield Finding(Trouble.PROBES_IGNORED, *where, text)
+        if decision.falling_back:
+            marks = ", ".join(sorted({mark.name for marks in decision.tolerated for mark in Mark if marks & mark}))
+            text = f"is falling back on marked nodes ({marks}) to keep min-targets {decision.floor}"
+            yield Finding(Trouble.FALLING_BACK, *where, text)
+        if decision.on_spares:
+            text = f"lists its spares, since its selected nodes cannot keep min-targets {decision.floor}"
+            yield Finding(Trouble.ON_SPARES, *where, text)
+
+    def _no_address(self, name: str, decisions: list[Decision]) -> Iterator[Finding]:
+        """For a name at which we decide no record. external-dns may still have one there that follows no node."""
+        desired = self._desired
+        if any(record.type in LEADING_TYPES for record in desired.withheld(desired.claims_at(name))):
+            return
+        if emptied := [decision for decision in decisions if not desired.overrules(decision)]:
+            yield from (Finding(Trouble.NO_ADDRESS, d.slot, _resource(d), _why_empty(d)) for d in emptied)
+        elif name in self._addressless:
+            resource, why = min(self._addressless[name])
+            yield Finding(Trouble.NO_ADDRESS, Slot(name), resource, f"has no address: {why}")
+
+    @cached_property
+    def _addressless(self) -> dict[str, list[tuple[str, str]]]:
+        """The names for which a Service has no target, each with those Services and their reasons."""
+        found, desired = defaultdict(list), self._desired
+        for ref, service in desired.derived.annotated.services.items():
+            derivation = desired.derived.derivations[ref]
+            if derivation.note and (service.type != "ClusterIP" or service.headless):
+                for name in derivation.names:
+                    if desired.rules.naming.domains.matches(name):
+                        found[name].append((str(ref), derivation.note.removeprefix(f"{name} has ")))
+        return found
+
+
+def _resource(decision: Decision) -> str:
+    return decision.merged.contributions[0].terms.resource
+
+
+def _why_empty(decision: Decision) -> str:
+    marks = sorted({mark.name for total, _ in decision.membership.groups if (mark := worst(total))})
+    if not marks:
+        return f"has no address: no target from {decision.merged.contributions[0].origin}"
+    return f"has no address: every member is withheld ({some(marks)}), and min-targets is {decision.floor}"
+
+
+def has_lost_a_node(decision: Decision) -> bool:
+    """No fault, but a measure of an incident's reach.
+
+    A spare, an excluded node and one that merely runs none of the pods were not serving, so they are no loss.
+    """
+    return any(
+        marks not in decision.tolerated and marks != Mark.NoEndpoint and not marks & (SPARE | Mark.Excluded)
+        for marks, _ in decision.membership.groups
+    )
