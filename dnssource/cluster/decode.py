@@ -140,6 +140,8 @@ def _service(ref: Ref, service: schema.Service, faults: list[str]) -> Service:
         ip_families=tuple(filter(None, spec.ip_families or ())),
         ports=_ports(filter(None, spec.ports or ()), faults),
         local=spec.external_traffic_policy == "Local",
+        health_check_port=port if 0 < (port := spec.health_check_node_port or 0) < 65536 else 0,
+        sticky=spec.session_affinity == "ClientIP",
         publish_not_ready=_flag(spec.publish_not_ready_addresses, False),
         traffic_distribution=intern(spec.traffic_distribution or ""),
     )

@@ -93,6 +93,8 @@ class ServiceSpec(_Fields):
     ip_families: list[Literal["IPv4", "IPv6"] | None] | None = None
     ports: list[ServicePort | None] | None = None
     external_traffic_policy: Literal["", "Cluster", "Local"] | None = None
+    health_check_node_port: int | None = None
+    session_affinity: str | None = None
     publish_not_ready_addresses: Flag = None
     traffic_distribution: str | None = None
 

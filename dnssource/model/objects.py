@@ -90,6 +90,8 @@ class Service(Struct, frozen=True, gc=False):
     ip_families: tuple[str, ...] = ()  # IPv4, IPv6; none means both
     ports: tuple[Port, ...] = ()
     local: bool = False  # externalTrafficPolicy: Local
+    health_check_port: int = 0  # healthCheckNodePort, which only a LoadBalancer under the Local policy has
+    sticky: bool = False  # sessionAffinity: ClientIP
     publish_not_ready: bool = False
     traffic_distribution: str = ""
 

@@ -17,6 +17,22 @@ _SPEC = re.compile(r"(tcp|https?):([0-9]{1,5})(/.*)?", re.DOTALL)
 _WILDCARD_LABEL = "dnssource-probe"  # stands for the * of a wildcard, which no server takes as a Host
 
 
+class Route(StrEnum):
+    """Where kube-proxy may send a connection that a pod makes to a port of a node."""
+
+    DIRECT = "direct"  # nowhere else, as far as we know
+    HEALTH_CHECK = "health check"  # to kube-proxy, which tells whether it serves a pod of that node
+    ANY_POD = "any pod"  # a node port
+    SAME_POD = "same pod"  # a node port with session affinity: to the pod that we got last, even if that has died
+    # A node port under the Local policy. Clients get the node's own pod, but a source in --cluster-cidr gets any pod,
+    # and is not masqueraded. A pod on another node then replies from its own address, and the connection is lost.
+    LOCAL_POD = "local pod"
+
+    @property
+    def is_forwarded(self) -> bool:
+        return self not in (Route.DIRECT, Route.HEALTH_CHECK)
+
+
 class Check(NamedTuple):
     """What to try on each member of a name, as --probe or the annotation gives it."""
 
@@ -24,6 +40,7 @@ class Check(NamedTuple):
     port: int | None  # None for plain `tcp`, until a Service gives it
     path: str = ""
     host: str = ""  # for Host and SNI. TCP has none, so all names share its probes
+    route: Route = Route.DIRECT
 
     def for_name(self, name: str) -> "Check":
         return self if self.scheme == "tcp" else self._replace(host=name.replace("*", _WILDCARD_LABEL))
@@ -74,6 +91,9 @@ class Attempt(NamedTuple):
     detail: str  # in our words, never the server's
 
 
+ONLY_KUBE_PROXY = Attempt(Outcome.PASSED, "no pod answered, but kube-proxy did")
+
+
 class ProbeState(StrEnum):
     """Whether a probe counts as passing. It takes several attempts to change."""
 
@@ -88,6 +108,7 @@ class Result(Struct, frozen=True, gc=False):
     state: ProbeState
     since: float  # when the state began, in seconds since the epoch
     last: Attempt
+    early: bool = False  # it passed, but too soon after the node came in to show that clients are served
 
 
 class Orders(NamedTuple):

@@ -6,47 +6,50 @@ import os
 import re
 import socket
 import ssl
-import struct
 from functools import cache
 
 from dnssource import __version__
-from dnssource.model.probe import Attempt, Outcome, Probe
-
-MAX_REPLY = 8192  # bytes before the final status: room for the headers of a 103 Early Hints
+from dnssource.model.probe import ONLY_KUBE_PROXY, Attempt, Outcome, Probe
+from dnssource.probes.dialer import MAX_REPLY, Connection, Dialer
 
 _HEADERS = f"User-Agent: dnssource/{__version__}\r\nAccept: */*\r\nConnection: close\r\n"
 _STATUS = re.compile(rb"HTTP/1\.[01] ([1-5][0-9][0-9])[ \r\n]")
 _STATUS_LENGTH = len("HTTP/1.1 200 ")
 _END_OF_HEADERS = re.compile(rb"\r?\n\r?\n")
-# Closing with a reset leaves no TIME_WAIT. At 1,000 probes a second those would fill a small node's conntrack table.
-_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
-# No descriptor, memory or source port; or no address or route in that family, as in an IPv4-only pod.
-_OURS = (
-    *(errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EAGAIN),
-    *(errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.ENETUNREACH),
-)
+# No descriptor, memory or source port; or no address in that family, as in an IPv4-only pod.
+_OURS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EAGAIN, errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
 
 
-async def attempt(probe: Probe, seconds: float) -> Attempt:
+async def attempt(probe: Probe, seconds: float, dialer: Dialer) -> Attempt:
     """The time limit is for all of it, so a server that drips bytes gains nothing."""
     try:
         async with asyncio.timeout(seconds):
-            return await _exchange(probe)
+            connection = await dialer.dial(probe, seconds)
+            return await _exchange(probe, connection) if connection else ONLY_KUBE_PROXY
     except TimeoutError:
         return Attempt(Outcome.FAILED, f"no answer within {seconds:g}s")
     except ssl.SSLError as error:  # an OSError whose numbers are OpenSSL's
         return Attempt(Outcome.FAILED, f"TLS: {(error.reason or 'closed').lower().replace('_', ' ')}")
     except OSError as error:
         cause = os.strerror(error.errno).lower() if error.errno else "closed without an answer"
-        return Attempt(Outcome.SKIPPED if error.errno in _OURS else Outcome.FAILED, cause)
+        # The error is the same whether we have no route, or a router on the way has lost its own.
+        is_ours = error.errno in _OURS or (error.errno == errno.ENETUNREACH and not _has_route(probe))
+        return Attempt(Outcome.SKIPPED if is_ours else Outcome.FAILED, cause)
 
 
-async def _exchange(probe: Probe) -> Attempt:
-    check = probe.check
-    reader, writer = await asyncio.open_connection(probe.address, check.port, limit=MAX_REPLY)
+def _has_route(probe: Probe) -> bool:
+    """Connecting a UDP socket only looks the address up in our own routing table, and sends nothing."""
     try:
-        if not writer.is_closing():
-            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+        with socket.socket(socket.AF_INET6 if ":" in probe.address else socket.AF_INET, socket.SOCK_DGRAM) as trial:
+            trial.connect((probe.address, probe.check.port))
+    except OSError:
+        return False
+    return True
+
+
+async def _exchange(probe: Probe, connection: Connection) -> Attempt:
+    check, (reader, writer) = probe.check, connection
+    try:
         if check.scheme == "tcp":
             return Attempt(Outcome.PASSED, "connected")
         if check.scheme == "https":

@@ -6,12 +6,15 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Set
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Protocol
 
 from dnssource.model.clock import Clock
-from dnssource.model.probe import Attempt, Orders, Outcome, Probe, ProbeState, Result, Timing
+from dnssource.model.probe import Attempt, Orders, Outcome, Probe, ProbeState, Result, Route, Timing
+from dnssource.probes.arrival import Arrival
 from dnssource.probes.attempt import attempt
+from dnssource.probes.dialer import Dialer
 
 log = logging.getLogger(__name__)
 
@@ -162,13 +165,14 @@ class _Tracked:
     rise_and_fall: RiseAndFall
     result: Result | None = None
     reported: bool = False
+    arrival: Arrival | None = None
     task: asyncio.Task[Attempt] | None = None  # the attempt under way
     began: float = 0
     stalled: float = 0  # Prober._stalled when it began
 
 
 def rate_bound(timing: Timing, open_files: int) -> float:
-    """Even if every attempt hangs, half of the file descriptors stay free for DNS and the watches."""
+    """Even if every attempt hangs, they take half of the file descriptors, and further tries a quarter."""
     return min(RATE, open_files / 2 / timing.timeout)
 
 
@@ -180,12 +184,12 @@ class Prober:
         timing: Timing,
         clock: Clock,
         rate: float,
-        attempt: Callable[[Probe, float], Coroutine[None, None, Attempt]] = attempt,
+        try_once: Callable[[Probe, float], Coroutine[None, None, Attempt]] | None = None,
     ) -> None:
         self.timing = timing
         self.attempts = Counter[Outcome]()
         self._clock = clock
-        self._attempt = attempt
+        self._attempt = try_once or partial(attempt, dialer=Dialer(spare=int(rate * timing.timeout / 2)))
         self._queue = ProbeQueue(rate)
         self._tracked: dict[Probe, _Tracked] = {}
         self._demand = 0
@@ -215,6 +219,7 @@ class Prober:
             tracked = self._tracked[probe]
             _abandon(tracked)  # an attempt that began before the node came in proves nothing
             tracked.rise_and_fall.excuse()
+            tracked.arrival = Arrival(now) if probe.check.route is Route.LOCAL_POD else None
             tracked.reported = False
             self._queue.put(probe, now, hurried=True)
 
@@ -269,7 +274,8 @@ class Prober:
         """The probe's result, if it differs from the one last reported."""
         tracked.rise_and_fall.record(last.outcome, self._clock.now())
         old, state = tracked.result, tracked.rise_and_fall.state
-        tracked.result = Result(state, old.since if old and old.state is state else self._clock.wall(), last)
+        early = tracked.arrival is not None and tracked.arrival.is_early(last, self._clock.now())
+        tracked.result = Result(state, old.since if old and old.state is state else self._clock.wall(), last, early)
         if tracked.reported and tracked.result == old:
             return None
         tracked.reported = True

@@ -5,7 +5,7 @@ import pytest
 from dnssource.derive.contribution import Slot
 from dnssource.derive.select.marks import EXCLUDE_LABEL, Cause, Mark
 from dnssource.model.objects import Ref
-from dnssource.model.probe import Attempt, Outcome, ProbeState, Result
+from dnssource.model.probe import Attempt, Outcome, ProbeState, Result, Route
 from dnssource.model.steps import finish
 from tests.derive.world import World
 from tests.lab.objects import PREFIX, endpoint, endpoint_slice, headless, load_balancer, node_port, pod
@@ -81,6 +81,27 @@ def test_plain_tcp_is_the_first_tcp_port_as_clients_reach_it():
     ports = [{"port": 53, "protocol": "UDP", "nodePort": 30053}, {"port": 443, "nodePort": 30443}]
     balancer = load_balancer("shop", SHOP, address(1), annotations={PROBE: "tcp"}, ports=ports)
     assert wanted(cluster(1, web("tcp", ports=ports), balancer)) == ["tcp://127.1.0.1:30443", "tcp://127.1.0.1:443"]
+
+
+def test_plain_tcp_asks_kube_proxy_where_the_service_has_a_health_check_port():
+    balancer = load_balancer("web", WEB, address(1), annotations={PROBE: "tcp"}, local=True, healthCheckNodePort=32000)
+    assert wanted(cluster(1, balancer)) == ["http://127.1.0.1:32000/healthz web.example.org"]
+
+
+@pytest.mark.parametrize(
+    ("probe", "options", "route"),
+    [
+        ("tcp", {}, Route.ANY_POD),
+        ("http:8080/", {}, Route.ANY_POD),
+        ("tcp", {"sessionAffinity": "ClientIP"}, Route.SAME_POD),
+        ("tcp", {"local": True}, Route.LOCAL_POD),
+        ("tcp:30443", {"local": True}, Route.ANY_POD),
+        ("tcp:80", {"local": True}, Route.DIRECT),
+    ],
+)
+def test_a_probe_knows_whether_its_port_is_a_node_port(probe, options, route):
+    (only,) = cluster(1, web(probe, port=8080, **options)).catalog.names.probing.wanted
+    assert only.check.route is route
 
 
 def test_plain_tcp_without_a_port_is_reported():
@@ -233,9 +254,42 @@ def test_half_may_fail_but_no_more():
     tell(world, FAILING, 1, 2)
     assert world.hosts() == [3, 4]
     tell(world, FAILING, 3)
-    assert world.hosts() == [1, 2, 3, 4]
+    assert (world.hosts(), decision(world).ignores_probes) == ([3, 4], True)
     tell(world, PASSING, 3)
-    assert world.hosts() == [3, 4]
+    assert (world.hosts(), decision(world).ignores_probes) == ([3, 4], False)
+
+
+def test_a_node_that_was_withheld_as_dead_stays_out_when_most_fail_until_it_rises():
+    world = passing(4)
+    tell(world, FAILING, 1)
+    for result in SUSPECT, FAILING:
+        tell(world, result, 2, 3)
+        assert world.hosts() == [2, 3, 4]
+    assert decision(world).membership.probed.ignored.keys() == {"n2", "n3"}
+    world.put(node(1, unschedulable=True))
+    world.put(node(1), node(5, ready=False))
+    assert (world.hosts(), decision(world).ignores_probes) == ([2, 3, 4], True)
+    tell(world, PASSING, 1)
+    assert world.hosts() == [1, 4]
+
+
+def test_a_dead_node_that_recovers_does_not_keep_the_probes_ignored():
+    world = passing(4)
+    tell(world, FAILING, 1)
+    tell(world, FAILING, 2, 3)
+    tell(world, RECOVERING, 1)
+    assert world.hosts() == [2, 3, 4]
+    tell(world, PASSING, 2)
+    assert world.hosts() == [2, 4]
+
+
+def test_a_prober_that_never_saw_keeps_no_newcomer_out():
+    world = cluster(1)
+    tell(world, FAILING, 1)
+    world.put(node(1, unschedulable=True), node(2), node(3))
+    for number in 2, 3:
+        tell(world, FAILING, number)
+    assert world.hosts() == [2, 3]
 
 
 def test_a_decision_tells_which_failures_it_ignores():
@@ -261,7 +315,7 @@ def test_marked_members_have_no_say_in_whether_the_prober_is_blind():
     tell(world, FAILING, 1, 2, 3, 4)
     assert world.hosts() == [5, 6]
     tell(world, FAILING, 5)
-    assert world.hosts() == [4, 5, 6]
+    assert (world.hosts(), decision(world).ignores_probes) == ([5, 6], True)
 
 
 # Newcomers
@@ -309,6 +363,18 @@ def test_a_node_whose_other_marks_end_is_probed_at_once():
     world = passing(3, web(), node(1, ready=False))
     assert [probe.address for probe in world.put(node(1)).probes.hurried] == [address(1)]
     assert world.hosts() == [1, 2, 3]
+
+
+def test_a_node_that_gains_its_endpoint_needs_a_new_pass_of_the_health_check():
+    def pods(second):
+        return endpoint_slice("web", endpoint("10.244.1.1", "n1"), endpoint("10.244.2.1", "n2", ready=second))
+
+    options = {"annotations": {PROBE: "tcp"}, "local": True, "healthCheckNodePort": 32000}
+    world = passing(2, load_balancer("web", WEB, [address(1), address(2)], **options), pods(False))
+    assert [probe.address for probe in world.put(pods(True)).probes.hurried] == [address(2)]
+    assert world.hosts() == [1]
+    tell(world, PASSING, 2)
+    assert world.hosts() == [1, 2]
 
 
 def test_a_newcomer_that_we_cannot_probe_is_not_kept_out():

@@ -11,6 +11,7 @@ import uvloop
 
 from dnssource.model.probe import Attempt, Outcome, Probe, parse_check
 from dnssource.probes.attempt import attempt
+from dnssource.probes.dialer import Dialer
 from tests.lab.net import HOST, free_port
 from tests.lab.stand_ins import server_tls
 
@@ -39,7 +40,7 @@ def against(behave, spec="http:{}/", *, address=HOST, tls=None, seconds=LONG):
 
         port = free_port()
         async with await asyncio.start_server(handle, address, port, ssl=tls):
-            result = await attempt(probe(spec.format(port), address), seconds)
+            result = await attempt(probe(spec.format(port), address), seconds, Dialer(0))
             await asyncio.wait_for(asyncio.gather(*handlers), LONG)
         return result, received
 
@@ -61,7 +62,7 @@ def says(*pieces, pause=0.0):
 def test_a_server_passes_and_a_closed_port_fails(scheme, address):
     tls = server_tls() if scheme == "https" else None
     assert against(says(OK), scheme + ":{}", address=address, tls=tls)[0].outcome is Outcome.PASSED
-    refused = uvloop.run(attempt(probe(f"{scheme}:{free_port()}", address), LONG))
+    refused = uvloop.run(attempt(probe(f"{scheme}:{free_port()}", address), LONG, Dialer(0)))
     assert refused == Attempt(Outcome.FAILED, "connection refused")
 
 
@@ -133,7 +134,7 @@ def test_plain_http_behind_an_https_probe_names_tls():
 def test_a_silent_node_times_out():
     """With its backlog full, Linux drops each SYN, as a crashed node does."""
     with socket.create_server((HOST, free_port()), backlog=0) as server, socket.create_connection(server.getsockname()):
-        result = uvloop.run(attempt(probe(f"tcp:{server.getsockname()[1]}"), SHORT))
+        result = uvloop.run(attempt(probe(f"tcp:{server.getsockname()[1]}"), SHORT, Dialer(0)))
     assert result == Attempt(Outcome.FAILED, "no answer within 0.2s")
 
 
@@ -144,6 +145,6 @@ def test_running_out_of_sockets_is_our_fault():
             stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
             os.close(lowest_free := os.dup(0))
             resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
-            return await attempt(target, LONG)
+            return await attempt(target, LONG, Dialer(0))
 
     assert uvloop.run(main(probe(f"tcp:{free_port()}"))) == Attempt(Outcome.SKIPPED, "too many open files")

@@ -9,9 +9,10 @@ from dnssource.derive.sources.annotations import Annotations
 from dnssource.model.annotated import OUR_PREFIX
 from dnssource.model.names import is_within, parse_name
 from dnssource.model.objects import Service
-from dnssource.model.probe import Check, parse_check
+from dnssource.model.probe import Check, Route, parse_check
 
 PROBE, ENDPOINTS_FROM = OUR_PREFIX + "probe", OUR_PREFIX + "endpoints-from"
+_USUAL_NODE_PORTS = range(30000, 32768)
 
 _T = TypeVar("_T")
 _ByDomain = Iterable[tuple[str, _T | None]]
@@ -40,9 +41,23 @@ def _check(name: str, annotations: Annotations, rules: Checking, owner: Service 
 
 
 def _with_port(check: Check, owner: Service | None) -> Check:
+    if not check.port and owner and owner.health_check_port:
+        # kube-proxy on our own node would take a connection to the Service's port straight to a pod.
+        check = Check("http", owner.health_check_port, "/healthz")
     if not (port := check.port or (owner and _first_tcp_port(owner))):
         raise ValueError("plain tcp needs a Service with a TCP port; give tcp:PORT or none")
-    return check._replace(port=port)
+    return check._replace(port=port, route=_route(port, owner))
+
+
+def _route(port: int, owner: Service | None) -> Route:
+    if owner and port == owner.health_check_port:
+        return Route.HEALTH_CHECK
+    if owner and any(each.node_port == port and each.protocol == "TCP" for each in owner.ports):
+        if owner.local:
+            return Route.LOCAL_POD
+        return Route.SAME_POD if owner.sticky else Route.ANY_POD
+    # An Ingress may be probed on the node port of its controller, whose Service we do not know.
+    return Route.ANY_POD if port in _USUAL_NODE_PORTS else Route.DIRECT
 
 
 def _first_tcp_port(service: Service) -> int | None:

@@ -32,6 +32,8 @@ class Finding(NamedTuple):
     def cause(self) -> Cause:
         if self.result and self.result.last.outcome is not Outcome.PASSED:
             return probe_failed(f"{self.probe}: {self.result.last.detail}")
+        if self.result and self.result.early:
+            return probe_failed(f"{self.probe} passes, but kube-proxy may not serve the node's own pod yet")
         waiting = "has yet to pass" if self.trouble is Trouble.AWAITED else "passes again, but not yet for long enough"
         return probe_failed(f"{self.probe} {waiting}")
 
@@ -39,13 +41,15 @@ class Finding(NamedTuple):
 class _Vote(NamedTuple):
     """Of the members that can show the prober to be blind: those in trouble, and how many it takes."""
 
-    troubled: list[Finding]
+    troubled: Mapping[str, Finding]
     enough: int
 
-    def is_blind(self, *, was_blind: bool) -> bool:
+    def is_blind(self, before: Probed) -> bool:
         # A prober that can see again finds its members one by one. The last must not be withheld for being last.
-        recovers = was_blind and any(finding.trouble is Trouble.RECOVERING for finding in self.troubled)
-        return recovers or sum(finding.fallen for finding in self.troubled) >= self.enough
+        recovers = before.blind and any(
+            finding.trouble is Trouble.RECOVERING and key not in before.dead for key, finding in self.troubled.items()
+        )
+        return recovers or sum(finding.fallen for finding in self.troubled.values()) >= self.enough
 
 
 class ProbeMarks:
@@ -86,32 +90,35 @@ class ProbeMarks:
         """`before` is what this returned the last time. Changes nothing."""
         # The selected nodes and the spares vote apart: a whole pool can die, and then the other shows that we can see.
         votes = [self._vote(plain, pool) for pool in self._pools]
+        blind = all(vote.is_blind(before) for vote in votes)
         failed = {key: finding for key, finding in self._findings.items() if finding.trouble >= Trouble.AWAITED}
-        if all(vote.is_blind(was_blind=before.blind) for vote in votes):
-            return plain.with_causes({}, Probed(blind=True, ignored={key: f.cause for key, f in failed.items()}))
-        marked = failed
-        # A prober that goes blind loses them one by one too. While most are in doubt, no new mark is made.
-        if all(len(vote.troubled) >= vote.enough for vote in votes):
-            marked = {key: f for key, f in marked.items() if key in before.marked or f.trouble is Trouble.AWAITED}
+        dead = before.dead.intersection(failed)
+        if blind:
+            marked = dead
+        elif all(len(vote.troubled) >= vote.enough for vote in votes):
+            # A prober that goes blind loses them one by one too. While most are in doubt, no new mark is made.
+            marked = frozenset(key for key, f in failed.items() if key in before.marked or f.trouble is Trouble.AWAITED)
+        else:
+            marked, dead = frozenset(failed), frozenset(key for key, finding in failed.items() if finding.fallen)
         causes = {
             key: answering(plain.causes[key])
             for key, marks in plain.marks.items()
-            if marks & Mark.Unreachable and key in self._passed and key not in marked
+            if marks & Mark.Unreachable and key in self._passed and key not in marked and not blind
         }
-        causes |= {key: worst_first((finding.cause, *plain.causes.get(key, ()))) for key, finding in marked.items()}
+        causes |= {key: worst_first((failed[key].cause, *plain.causes.get(key, ()))) for key in marked}
         ignored = {key: finding.cause for key, finding in failed.items() if key not in marked}
-        return plain.with_causes(causes, Probed(frozenset(marked), ignored=ignored))
+        return plain.with_causes(causes, Probed(marked, blind, ignored, dead))
 
     def _vote(self, plain: Membership, pool: Set[str]) -> _Vote:
         """A newcomer shows nothing, since a node often comes in before it serves."""
         findings = {key: finding for key, finding in self._findings.items() if key in pool}
-        unmarked = [finding for key, finding in findings.items() if key not in plain.causes]
-        troubled = [finding for finding in unmarked if finding.trouble is not Trouble.AWAITED]
+        unmarked = {key: finding for key, finding in findings.items() if key not in plain.causes}
+        troubled = {key: finding for key, finding in unmarked.items() if finding.trouble is not Trouble.AWAITED}
         size = len(pool) - sum(key in pool for key in plain.causes) - (len(unmarked) - len(troubled))
         if size:
             return _Vote(troubled, size // 2 + 1)
         # Many marked members may really be down, so among them one pass proves that the prober can see.
-        return _Vote(list(findings.values()), len(pool))
+        return _Vote(findings, len(pool))
 
 
 def _probes(member: Member, infos: Mapping[str, NodeInfo]) -> tuple[tuple[Probe, ...], ...]:

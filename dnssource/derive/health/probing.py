@@ -14,7 +14,7 @@ from dnssource.derive.select.marks import Cause, Mark
 from dnssource.derive.select.members import Membership
 from dnssource.derive.select.merge import Merged
 from dnssource.model.errors import Problem
-from dnssource.model.probe import Orders, Outcome, Probe, Result
+from dnssource.model.probe import Orders, Outcome, Probe, Result, Route
 
 # Each name has HTTP probes of its own, so one annotation could otherwise ask for millions.
 MAX_PROBES = 50_000
@@ -66,7 +66,7 @@ class Probing:
         for probe in results.keys() & self.wanted:
             self.results[probe] = results[probe]
             # A probe that we could not make keeps nobody out.
-            if results[probe].last.outcome is not Outcome.FAILED:
+            if results[probe].last.outcome is not Outcome.FAILED and not results[probe].early:
                 self._awaited.pop(probe, None)
             self._outdate(probe)
 
@@ -92,12 +92,12 @@ class Probing:
                     if probe.check in checks and probe not in self.wanted:
                         self._await(probe, key)
         for key, marks in past.plain.marks.items():
-            now = group.plain.marks.get(key, 0)
-            if marks & ~now & (Mark.Cordoned | Mark.Withheld):
-                for probe in group.probes.of(key):
+            ended = marks & ~group.plain.marks.get(key, 0)
+            for probe in group.probes.of(key) if ended else ():
+                if _needs_new_pass(ended, probe):
                     self._await(probe, key)
-            elif key in past.plain.causes and key not in group.plain.causes:
-                self._hurried.update(group.probes.of(key))
+                elif key in past.plain.causes and key not in group.plain.causes:
+                    self._hurried.add(probe)
 
     def settle(self) -> Iterator[NameGroup]:
         """Gives each group its probes' marks, and yields those whose membership changed."""
@@ -136,6 +136,13 @@ class Probing:
     def _outdate(self, probe: Probe) -> None:
         for group in self._readers.of(probe):
             self._dirty[group].update(self._inventory.owners.get(probe.address, ()))
+
+
+def _needs_new_pass(ended: int, probe: Probe) -> bool:
+    """`ended` is the sum of the marks that a member has just lost."""
+    # We can learn of a node's new endpoint before its kube-proxy does.
+    follows_endpoint = probe.check.route in (Route.LOCAL_POD, Route.HEALTH_CHECK)
+    return bool(ended & (Mark.Cordoned | Mark.Withheld) or (ended & Mark.NoEndpoint and follows_endpoint))
 
 
 def _same(one: Membership, other: Membership) -> bool:

@@ -170,6 +170,7 @@ class Probed(Struct, frozen=True, gc=False):
     marked: frozenset[str] = frozenset()  # the members with ProbeFailed
     blind: bool = False  # so many fail that the fault may be the prober's
     ignored: Mapping[str, Cause] = {}  # by member, each ProbeFailed that is not applied because so many fail
+    dead: frozenset[str] = frozenset()  # the marked that fell while most others passed, which holds even when blind
 
 
 class Membership:
