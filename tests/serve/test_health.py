@@ -10,7 +10,7 @@ import yaml
 from tests.cluster.recording import grant
 from tests.lab.external_dns import sync
 from tests.lab.net import free_port
-from tests.lab.objects import ingress, load_balancer, node_port, pod, service, write_manifests
+from tests.lab.objects import endpoint, endpoint_slice, ingress, load_balancer, node_port, pod, service, write_manifests
 from tests.lab.product import run
 from tests.lab.stand_ins import StandIns, address, loopback_node
 from tests.lab.wait import eventually
@@ -129,6 +129,17 @@ def test_the_recipe_for_a_node_port_and_what_the_reports_say(servers, serve, tmp
     assert re.search(rf"n2 +{url} +- +failing +20\S+Z +connection refused", status.stdout)
     assert product.metric("dnssource_withheld_nodes", mark="ProbeFailed") == 1
     assert product.metric("dnssource_probe_attempts_total", result="failed") >= 3
+
+
+def test_the_recipe_for_a_local_load_balancer(servers, serve, tmp_path):
+    _, annotations = recipe("A LoadBalancer Service under the Local policy", tmp_path, servers.port)
+    options = {"annotations": annotations, "local": True, "healthCheckNodePort": servers.port}
+    pods = endpoint_slice("web", *(endpoint(f"10.244.{n}.1", f"n{n}") for n in NUMBERS))
+    servers.statuses[address(2)] = 503  # as kube-proxy answers before it knows of the pod
+    product = serve(manifests(tmp_path, load_balancer("web", WEB, addresses(*NUMBERS), **options), pods), ZONE, *QUICK)
+    lists(product, WEB, 1, 3, 4, 5)
+    servers.start(address(2))
+    lists(product, WEB, *NUMBERS)
 
 
 def test_an_uncordoned_node_returns_only_once_it_serves(cluster, servers, serve):
