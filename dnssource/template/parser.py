@@ -160,7 +160,28 @@ def parse(text: str) -> tuple[Body, set[str]]:
     body = parser.body(0, looping=False)
     if parser.next.kind != "end":
         raise ValueError(f"{{{{{parser.next.text}}}}} belongs to no if, with or range")
+    _limit_depth(body)
     return body, parser.assigned
+
+
+def _limit_depth(body: Body) -> None:
+    """The parser limits its own depth, but a later stage of a pipeline also pushes all before it one level down."""
+    waiting: list[tuple[object, int]] = [(part, 0) for part in body]
+    while waiting:
+        part, depth = waiting.pop()
+        _require_depth(depth)
+        match part:
+            case Block(_, head, inner, otherwise):
+                waiting += ((each, depth + 1) for each in (head, *inner, *otherwise))
+            case Call(_, arguments):
+                waiting += ((each, depth + 1) for each in arguments)
+            case Action(value) | Chain(value):
+                waiting.append((value, depth))
+
+
+def _require_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
 
 
 class _Parser:
@@ -234,8 +255,7 @@ class _Parser:
         return value
 
     def _command(self, depth: int, piped: tuple[Expression, ...]) -> Expression:
-        if depth > MAX_DEPTH:
-            raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+        _require_depth(depth)
         first = self.next
         head, arguments = self._operand(depth), []
         while self.next.text not in ("|", ")", "}}"):

@@ -72,6 +72,11 @@ def test_a_template_renders(text, rendered):
         ("{{" + "(" * 5000 + "}}", "nested more than 100 deep"),
         ("{{.Name" + "|trim" * 3000 + "}}", "nested more than 100 deep"),
         ("{{if 1}}" + "{{else if 1}}" * 1000, "nested more than 100 deep"),
+        ("{{" + "(" * 20 + ".Name" + ("|trim" * 45 + ")") * 20 + "}}", "nested more than 100 deep"),
+        ("{{" + "(print " * 20 + ".Name" + ("|trim" * 45 + ")") * 20 + "}}", "nested more than 100 deep"),
+        ("{{if " + "(" * 20 + '"{}"' + ("|fromJson" * 45 + ").a") * 20 + "}}{{end}}", "nested more than 100 deep"),
+        ("{{with 1}}" * 50 + "{{((1" + ("|not" * 30 + ")") * 2 + "}}" + "{{end}}" * 50, "nested more than 100 deep"),
+        ("{{if 1}}" * 1000, "nested more than 100 deep"),
         ("a" * 16385, "longer than 16,384"),
     ],
     ids=lambda value: value[:40],
@@ -83,7 +88,12 @@ def test_what_is_not_supported_is_refused_by_name(text, cause):
 
 @pytest.mark.parametrize(
     "text",
-    ["{{" + "(print " * 99 + ".Name" + ")" * 99 + "}}", "{{range 1}}" * 99 + "{{$.Name}}" + "{{end}}" * 99],
+    [
+        "{{" + "(print " * 99 + ".Name" + ")" * 99 + "}}",
+        "{{range 1}}" * 99 + "{{$.Name}}" + "{{end}}" * 99,
+        "{{" + "(" * 20 + ".Name" + ("|trim" * 5 + ")") * 20 + "}}",
+        "{{" + "(or " * 97 + "(fromJson `{}`)" + ").a" * 97 + ' | and "" | print .Name}}',
+    ],
     ids=len,
 )
 def test_the_deepest_template_runs(text):
