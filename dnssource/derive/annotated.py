@@ -10,6 +10,7 @@ from dnssource.derive.rules import Naming
 from dnssource.model.annotated import ANNOTATED_KINDS, GATEWAY, Annotated, AnnotationQuery, QueryState, relevant
 from dnssource.model.errors import Problem, quote
 from dnssource.model.objects import Ref, Service
+from dnssource.model.own_annotations import unknown_annotations
 from dnssource.model.properties import mapped
 from dnssource.model.record import Key, Property
 
@@ -94,6 +95,7 @@ class AnnotationWatches:
         self._others: dict[Ref, Annotated] = {}
         self._queries: dict[AnnotationQuery, QueryState | None] = {}
         self._needed: set[AnnotationQuery] = set()  # those whose failure is a problem
+        self._unknown: dict[Ref, list[Problem]] = {}  # of the objects that have unknown annotations
         self.live = AnnotatedObjects(naming, services, self._others, self._queries)
         self.changed = True  # since the last `copy`
 
@@ -110,8 +112,12 @@ class AnnotationWatches:
         self._queries[query], self.changed = listing, True
         for ref in deleted:
             del self._others[ref]
+            self._unknown.pop(ref, None)
         for item in changed:
             self._others[item.ref] = item
+            self._unknown.pop(item.ref, None)
+            if unknown := unknown_annotations(item.ref, item.annotations, self.live.naming.filtered_keys):
+                self._unknown[item.ref] = unknown
             for parent in item.parents:
                 # external-dns reads ListenerSets only under a flag of its own.
                 self.want(parent, quiet=query not in self._needed or parent.kind == "listenerset")
@@ -122,7 +128,8 @@ class AnnotationWatches:
 
     def problems(self) -> set[Problem]:
         failing = ((query, self._queries[query]) for query in self._needed)
-        return {_failure(query, listing) for query, listing in failing if listing and listing.error}
+        found = {_failure(query, listing) for query, listing in failing if listing and listing.error}
+        return found.union(*self._unknown.values())
 
 
 def _failure(query: AnnotationQuery, listing: QueryState) -> Problem:

@@ -87,6 +87,11 @@ class Naming(Struct, frozen=True):
         return self.annotation_prefixes[:1] if defaulted else self.annotation_prefixes
 
     @property
+    def filtered_keys(self) -> list[str]:
+        """The annotations that --annotation-filter reads. Users name them, under any prefix."""
+        return [each.key for each in self.annotation_filter.requirements]
+
+    @property
     def known_prefixes(self) -> tuple[str, ...]:
         """Those that are read, then the standard ones that are not."""
         return tuple(dict.fromkeys((*self.annotation_prefixes, *ANNOTATION_PREFIXES)))

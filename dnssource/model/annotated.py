@@ -70,5 +70,5 @@ class QueryState(NamedTuple):
 
 
 def relevant(annotations: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
-    """Ours and external-dns's. An ingress controller's can be many times as large."""
-    return {key: value for key, value in annotations.items() if key.startswith((OUR_PREFIX, *prefixes))}
+    """Ours, even with a slip in the prefix, and external-dns's. An ingress controller's can be many times as large."""
+    return {key: value for key, value in annotations.items() if key.startswith(prefixes) or "dnssource" in key.lower()}

@@ -63,8 +63,12 @@ def os_cause(error: OSError) -> str:
     return os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or str(error)
 
 
+def nearest(word: str, known: Iterable[str]) -> str:
+    return get_close_matches(word[:_QUOTE_LIMIT], list(known), n=1, cutoff=0)[0]
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
-    return f"; did you mean {get_close_matches(word[:_QUOTE_LIMIT], list(known), n=1, cutoff=0)[0]}?"
+    return f"; did you mean {nearest(word, known)}?"
 
 
 def counted(count: int, noun: str) -> str:

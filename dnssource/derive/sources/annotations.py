@@ -9,6 +9,7 @@ from dnssource.model.annotated import OUR_PREFIX, Annotated
 from dnssource.model.errors import Problem, quote
 from dnssource.model.names import is_host, parse_address, parse_name
 from dnssource.model.objects import Node, Pod, Service
+from dnssource.model.own_annotations import unknown_annotations
 from dnssource.model.properties import mapped
 from dnssource.model.record import Property
 from dnssource.model.selector import Selector, TaintPattern
@@ -52,7 +53,7 @@ class Annotations:
         self, source: Node | Service | Pod | Annotated, rules: Rules, parent: "Annotations | None" = None
     ) -> None:
         self._parent = parent
-        self._values = source.annotations
+        self._ref, self._values = source.ref, source.annotations
         self._rules = rules
         # The key under which each annotation is set. The first prefix wins.
         self._keys = {key: key for key in self._values if key.startswith(OUR_PREFIX)}
@@ -138,6 +139,9 @@ class Annotations:
 
     def report(self, reason: str, message: str) -> None:
         self.problems.append(Problem(self.resource, reason, message))
+
+    def report_unknown(self) -> None:
+        self.problems += unknown_annotations(self._ref, self._values, self._rules.naming.filtered_keys)
 
     def usable(self, items: Iterable[_I], parse: Callable[[_I], _T], reason: str, place: str = "") -> list[_T]:
         """Parses each item. One that raises ValueError is reported and left out."""

@@ -27,6 +27,7 @@ class Draft:
         self.inventory = inventory
         self.rules = inventory.rules
         self.annotations = Annotations(source, self.rules)
+        self.annotations.report_unknown()
         self.reads: set[Hashable] = set()
         self.note = ""
         self.pods: tuple[PodQuery, ...] = ()

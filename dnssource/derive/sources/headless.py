@@ -95,6 +95,7 @@ def _backing(draft: Draft, endpoint: Endpoint, pod: Pod | None, kind: str) -> _B
 
 def _pod_targets(draft: Draft, pod: Pod) -> GivenTargets | None:
     annotations = Annotations(pod, draft.rules)
+    annotations.report_unknown()
     targets = annotations.targets()
     draft.ignored += targets_ignored_in(pod.annotations, draft.rules.naming.annotation_prefixes, annotations.resource)
     for problem in annotations.problems:
