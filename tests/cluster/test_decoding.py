@@ -107,14 +107,15 @@ def test_a_slice_of_names_or_of_no_service_is_ignored(decoded, change):
     assert decoded(objects.endpoint_slice("web", objects.endpoint("10.244.0.1")) | change)[2:] == (None, ())
 
 
-def test_a_bad_address_or_port_costs_only_itself(decoded):
+def test_a_bad_address_or_port_costs_only_itself(decoded, tmp_path):
+    where = f"(in {tmp_path / 'm'})"
     node = decoded(objects.node("n1", external="192.0.2.300 192.0.2.1"))
-    assert (node.value.external, node.faults) == (("192.0.2.1",), ("'192.0.2.300' is not an IP address",))
+    assert (node.value.external, node.faults) == (("192.0.2.1",), (f"'192.0.2.300' is not an IP address {where}",))
     endpoints = decoded(objects.endpoint_slice("web", objects.endpoint("10.244.0.1"), objects.endpoint("x")))
     assert ([each.address for each in endpoints.value.endpoints], len(endpoints.faults)) == (["10.244.0.1"], 1)
     service = decoded(objects.node_port("web", ports=[{"nodePort": 70000}, {"nodePort": 30053, "protocol": "UDP"}]))
     assert [port.node_port for port in service.value.ports] == [0, 30053]
-    assert service.faults == ("'70000/TCP' is not a node port",)
+    assert service.faults == (f"'70000/TCP' is not a node port {where}",)
 
 
 @pytest.mark.parametrize(

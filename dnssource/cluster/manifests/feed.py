@@ -40,7 +40,7 @@ class ManifestFeed:
         self._pods = Store[Pod]()
         self._pods_in: dict[str, list[Pod]] = {}
         self._answers: dict[PodQuery, dict[str, Pod] | None] = {}
-        self._on_demand: dict[Ref, Decoded] = {}
+        self._on_demand = Store[Annotated]()  # so that their faults are logged even if no query wants them
         self._annotations: dict[AnnotationQuery, Store[Annotated]] = {}
         self._errors: list[str] = []
         self._last_contact = 0.0
@@ -87,7 +87,7 @@ class ManifestFeed:
         self._pods_in = defaultdict(list)
         for pod in self._pods.objects.values():
             self._pods_in[pod.namespace].append(pod)
-        self._on_demand = {ref: item for ref, item in listed.items() if ref.kind in _ON_DEMAND}
+        self._on_demand.replace({ref: item for ref, item in listed.items() if ref.kind in _ON_DEMAND})
         rest = {ref: item for ref, item in listed.items() if ref.kind != "pod" and ref.kind not in _ON_DEMAND}
         changes = self._objects.replace(rest)
         if any(changes):
@@ -98,7 +98,7 @@ class ManifestFeed:
 
     def _annotate(self, query: AnnotationQuery) -> None:
         assert self._sink
-        covered = {ref: item for ref, item in self._on_demand.items() if query.covers(ref)}
+        covered = {ref: Decoded(ref, "", item) for ref, item in self._on_demand.objects.items() if query.covers(ref)}
         self._sink.annotate(query, QueryState(known=True), *self._annotations[query].replace(covered))
 
     def _answer(self, queries: list[PodQuery]) -> None:

@@ -1,27 +1,18 @@
 """Finds manifests on disk, reads their objects, and keeps the last good contents of each. Everything here blocks."""
 
 import os
-import re
 import stat
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
-from dnssource.cluster.decode import NODE, POD, SERVICE, SLICE, Decoded, decode
-from dnssource.cluster.decode_annotated import annotated_kind
+from dnssource.cluster.decode import Decoded
+from dnssource.cluster.manifests.objects import Versions, decode_item, flatten, require_kinds
 from dnssource.formats.documents import MAX_BYTES, load_documents
-from dnssource.model.annotated import ANNOTATED_KINDS
 from dnssource.model.clock import SYSTEM_CLOCK, Clock
-from dnssource.model.errors import Failure, UsageError, quote
+from dnssource.model.errors import Failure, UsageError
 from dnssource.model.objects import Ref
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_READ = NODE, SERVICE, SLICE, POD, *(annotated_kind(kind) for kind in ANNOTATED_KINDS if kind != "service")
-_KINDS = {(word, kind.group): kind for kind in _READ for word in (kind.name.lower(), kind.resource)}
-_IN_ANY_GROUP = {word: kind for (word, _), kind in reversed(_KINDS.items())}
-_MAX_KIND = 63  # as Kubernetes has it
 
 Stamp = tuple[int, ...]  # differs once a file has changed
 _STALL_SECONDS = 3  # given to a writer that seems to have stopped in mid-line, which an editor may also do
@@ -85,62 +76,26 @@ def _content(path: str) -> bytes:
 def objects_in(path: str) -> list[tuple[str, dict[str, Any]]]:
     """Every object of a file with its kind, as it was written."""
     try:
-        found = _flatten(load_documents(_content(path), label(path)), "", "")
+        found = flatten(load_documents(_content(path), label(path)))
         return [(kind, item) for kind, _, item in found if isinstance(item, dict)]
     except ValueError as error:
         raise Failure(f"{label(path)}: {error}") from None
 
 
 def read(path: str) -> Manifest:
-    data = _content(path)
-    documents = load_documents(data, label(path))
-    objects: dict[Ref, Decoded] = {}
-    kubernetes = ends_whole = False
+    data, origin = _content(path), label(path)
+    versions, ends_whole = Versions(), False
     try:
-        for name, api_version, item in _flatten(documents, "", ""):
-            kubernetes = kubernetes or bool(name)
-            ends_whole = bool(name)
-            if decoded := _decode(name, api_version, item):
-                objects[decoded.ref] = decoded
-                ends_whole = bool(decoded.ref.name)
-    except (ValueError, RecursionError) as error:
-        raise Failure(f"{label(path)}: {error}") from None
-    return Manifest(objects, kubernetes, ends_whole, data.endswith(b"\n"), len(data))
-
-
-def _decode(name: str, api_version: str, item: object) -> Decoded | None:
-    """None for a kind that we do not read. A misspelled kind or group is a fault, so that the user hears of it."""
-    word = re.sub(r"\W*$", "", unicodedata.normalize("NFKC", name[:_MAX_KIND]).strip().lower())
-    group = api_version.rpartition("/")[0]
-    kind = _KINDS.get((word, group)) if "." in group else _IN_ANY_GROUP.get(word)  # every custom group has a dot
-    if not kind:
-        return None
-    decoded = decode(kind, msgspec.json.encode(item))
-    if name == kind.name and (group == kind.group or not api_version):
-        return decoded
-    expected = f"kind {kind.name} and apiVersion {kind.group}{kind.group and '/'}v1"
-    found = quote(f"{name} {api_version}")
-    return Decoded(decoded.ref, "", None, (f"cannot be read: expected {expected}, not {found}",))
-
-
-def _flatten(values: Iterable[Any], kind: str, api_version: str) -> Iterator[tuple[str, str, object]]:
-    """Each value with its kind, if any, and API version. The items of a typed list take them from the list."""
-    for value in values:
-        if isinstance(value, list):
-            yield from _flatten(value, kind, api_version)
-        elif isinstance(value, dict):
-            name, version = _text(value.get("kind")) or kind, _text(value.get("apiVersion")) or api_version
-            if "items" in value and version and not name.endswith("List") and "metadata" not in value:
-                raise ValueError("its items lack 'kind: List', which kubectl writes last; is the file cut off?")
-            yield name, version, value
-            if name.endswith("List") and isinstance(items := value.get("items"), list):
-                yield from _flatten(items, name.removesuffix("List"), "" if name == "List" else version)
-        elif value is not None:
-            yield "", "", value
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else ""
+        items = list(flatten(load_documents(data, origin)))
+        require_kinds(items)
+    except ValueError as error:
+        raise Failure(f"{origin}: {error}") from None
+    for item in items:
+        ends_whole = bool(item.kind)
+        if decoded := decode_item(item, origin):
+            versions.add(decoded, origin)
+            ends_whole = bool(decoded.ref.name)
+    return Manifest(versions.objects, any(item.kind for item in items), ends_whole, data.endswith(b"\n"), len(data))
 
 
 class ManifestCache:
@@ -218,6 +173,8 @@ class ManifestCache:
         return {file: stamp for found in self._stamps.values() for file, stamp in found.items()}
 
     def _objects(self) -> dict[Ref, Decoded]:
-        """As with `kubectl apply`, the last of several versions counts."""
-        manifests = filter(None, map(self._manifests.get, self._files()))
-        return {ref: item for manifest in manifests for ref, item in manifest.objects.items()}
+        versions = Versions()
+        for file in self._files():
+            for item in self._manifests[file].objects.values() if file in self._manifests else ():
+                versions.add(item, label(file))
+        return versions.objects
