@@ -414,6 +414,7 @@ components:
             properties:
               {name: *string, setIdentifier: *string, removed: *strings, added: *strings, fallsBack: *boolean,
                onSpares: *boolean}
+        troubles: {$ref: "#/components/schemas/Strings", description: "What is wrong with its names, each a sentence"}
         differences: {$ref: "#/components/schemas/Differences"}
     Name:
       description: Where a node is explained, `members` has only that node, and `sources` and `records` are empty.
@@ -437,6 +438,7 @@ components:
         onSpares: *boolean
         overruled: {type: boolean, description: Another record has this name}
         heldBy: {type: string, description: "Who has it then: a resource, external-dns or dnssource"}
+        unprobed: {type: string, description: "That no probe checks it, and how to add one; or empty"}
         probesIgnored: {type: boolean, description: Most of its probes fail}
         members:
           type: array
@@ -449,6 +451,8 @@ components:
               addresses: *strings
               hosts: *strings # in place of `addresses`, where the name is a CNAME
               spare: *boolean
+              probeIgnored: {type: boolean, description: "It fails its probe, but too many do to withhold it"}
+              stillInDns: {type: boolean, description: "It is withheld, but DNS has not been seen without it"}
               verdict: {enum: [published, fallback, withheld, capped, spare]}
               causes: {$ref: "#/components/schemas/Causes"}
               probes: {$ref: "#/components/schemas/Probes"}

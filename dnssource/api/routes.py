@@ -106,7 +106,7 @@ def status_routes(view: View, journal: Journal) -> list[web.RouteDef]:
         return _json(plan(view, await view.differences(), everything=request.query.get("all") == "true"))
 
     async def get_overview(request: web.Request) -> web.Response:
-        return _json(overview(view, await view.differences(), journal, request.query.get("search", "")))
+        return _json(await overview(view, await view.differences(), journal, request.query.get("search", "")))
 
     async def to_page(_: web.Request) -> web.Response:
         raise web.HTTPPermanentRedirect("../ui")

@@ -13,7 +13,7 @@ from dnssource.model.record import Record
 from dnssource.report import views
 
 _MAX_PADDING = 60  # so that one name with a hundred targets does not widen every line
-_LISTED = 10  # names with no address
+_LISTED = 10  # names in trouble
 _COLOURS = {"published": "green", "fallback": "yellow", "withheld": "red", "capped": "dim", "spare": "dim"}
 _console = Console()
 
@@ -85,7 +85,7 @@ def _probes(probes: views.ProbesStatus) -> None:
         every = f"every {probes.published_interval:g}s, and others every {probes.other_interval:g}s"
         _line(f"Past the bound on the rate, so detection is slower: published nodes are probed {every}.", "yellow")
     if probes.ignored_in:
-        _line(f"Probes are ignored, since most of them fail, in: {some(probes.ignored_in)}", "yellow")
+        _line(f"Most probes fail, so no more nodes are withheld for them, in: {some(probes.ignored_in)}", "yellow")
     if probes.troubled:
         rows = [(p.node, p.url, p.host or "-", p.state, p.since, p.last) for p in probes.troubled]
         _table(("NODE", "PROBE", "HOST", "STATE", "SINCE", "LAST"), rows)
@@ -148,6 +148,10 @@ def _state(state: views.RecordState | None) -> str:
 
 def _explanation(explanation: views.Explanation) -> None:
     _line(explanation.subject + (f": {_causes(explanation.causes)}" if explanation.causes else ""), "bold")
+    for trouble in explanation.troubles[:_LISTED]:
+        _line(trouble, "yellow")
+    if len(explanation.troubles) > _LISTED:
+        _line(f"and {len(explanation.troubles) - _LISTED} more like these, which -o json lists", "yellow")
     for note in explanation.notes:
         _line(note)
     if any(view.sources for view in explanation.names):
@@ -173,8 +177,6 @@ def _name(view: views.NameView, titled: bool) -> None:
         _line(f"From {source.resource}: {source.origin}")
     if view.overruled:
         _line(f"Not in effect: {view.held_by or 'another record'} has this name.", "yellow")
-    if view.probes_ignored:
-        _line("Most of its probes fail, so all are ignored.", "yellow")
     for record in view.records:
         _line(f"{record.type} {', '.join(record.targets)}" + (f" (TTL {record.ttl})" if record.ttl else ""))
     if view.members:
@@ -183,10 +185,13 @@ def _name(view: views.NameView, titled: bool) -> None:
         _line(f"Members {view.size}, floor {view.floor}, cap {view.cap or 'none'}{state}")
         rows = [(member.node or "-", member.zone or "-", *_member(view, member)) for member in view.members]
         _table(("NODE", "ZONE", "ADDRESSES", "VERDICT", "WHY"), rows)
+    for sentence in view.unprobed.splitlines():
+        _line(sentence)
 
 
 def _member(view: views.NameView, member: views.MemberView) -> tuple[str, str, str]:
     unmarked = "nothing is withheld from this name" if view.own else "no mark"
+    unmarked = "too many probes fail to withhold it" if member.probe_ignored else unmarked
     unmarked = "a spare that is needed now" if member.spare else unmarked
     why = {
         "published": unmarked if member.node else "on no node",
@@ -195,8 +200,9 @@ def _member(view: views.NameView, member: views.MemberView) -> tuple[str, str, s
         "withheld": "a spare" if member.spare else "",
         "spare": "not needed now",
     }[member.verdict]
-    probes = ", ".join(map(_probe, member.probes)) + (", ignored" if member.probes and view.probes_ignored else "")
-    reasons = (_causes(member.causes), why, probes, "not in effect" if view.overruled else "")
+    probes = ", ".join(map(_probe, member.probes)) + (", ignored" if member.probe_ignored else "")
+    effect = "not in effect" if view.overruled else "still in DNS" if member.still_in_dns else ""
+    reasons = (_causes(member.causes), why, probes, effect)
     return " ".join(member.addresses + member.hosts), member.verdict, "; ".join(filter(None, reasons))
 
 

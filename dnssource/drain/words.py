@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from dnssource.model.duration import format_duration
-from dnssource.model.verdict import Obstacle, Wait, Why
+from dnssource.model.verdict import DrainVerdict, Obstacle, Wait, Why
 
 _REASONS = {
     Why.UNMARKED: "nothing withholds it; is it cordoned?",
@@ -23,6 +23,27 @@ _REASONS = {
 
 def reason(obstacle: Obstacle) -> str:
     return ": ".join(filter(None, (_REASONS[obstacle.why].format(obstacle.detail), obstacle.note)))
+
+
+class Outlook(NamedTuple):
+    """A verdict in words: a few to stand beside the node's name, and a sentence."""
+
+    safe: bool
+    counting: bool  # only time is left to pass
+    brief: str
+    text: str
+
+    @classmethod
+    def of(cls, verdict: DrainVerdict, now: float) -> "Outlook":
+        if obstacles := [*verdict.keeps, *verdict.delays]:
+            first, more = min(obstacles, key=lambda each: (not each.name, each.name)), len(obstacles) - 1
+            why = (f"for {first.name}, " if first.name else "") + reason(first) + (f"; and {more} more" if more else "")
+            return cls(False, False, "not safe to stop", f"not safe to stop: {why}")
+        if wait := verdict.wait:
+            left = format_duration(max(math.ceil(wait.until - now), 1))
+            under = f" under {wait.name}" if wait.name else ""
+            return cls(False, True, f"safe in {left}", f"caches may keep it{under} for {left} more")
+        return cls(True, False, "safe to stop", "safe to stop: it is in no shared name, and no cache can still have it")
 
 
 class Held(NamedTuple):

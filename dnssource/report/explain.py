@@ -2,36 +2,37 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from msgspec.structs import replace
 
 from dnssource.derive.contribution import Slot
 from dnssource.derive.decisions import Redecided
-from dnssource.derive.select.decision import Decision, MemberVerdict
+from dnssource.derive.select.decision import Decision
 from dnssource.derive.select.marks import DELETED, Cause
 from dnssource.derive.select.members import Roster
+from dnssource.desired.rrsets import slot_of
 from dnssource.desired.snapshot import Snapshot
 from dnssource.model.clock import timestamp
 from dnssource.model.duration import format_duration
 from dnssource.model.errors import LEFT_OVER, Failure, quote, some
 from dnssource.model.names import fold, parse_address
 from dnssource.model.objects import Ref
-from dnssource.model.probe import Probe, ProbeState
 from dnssource.model.record import Key, Record
 from dnssource.model.selector import Selector
 from dnssource.outputs.base import Difference
+from dnssource.report.departures import outlooks
+from dnssource.report.members import cause_views, members, strays, unprobed
+from dnssource.report.subjects import resources_called, wildcard_over
+from dnssource.report.troubles import Troubles
 from dnssource.report.view import View
 from dnssource.report.views import (
-    CauseView,
     DifferenceView,
     Effect,
     Explanation,
-    MemberView,
     NameView,
     Plan,
-    ProbeView,
     RecordState,
     SourceView,
 )
@@ -53,42 +54,8 @@ class Unknown(Failure):
         super().__init__(f"{quote(subject)} is not known{hint}{offer}")
 
 
-def cause_views(causes: Iterable[Cause]) -> list[CauseView]:
-    return [CauseView(cause.mark.name, cause.detail) for cause in causes]
-
-
-def probe_view(desired: Snapshot, probe: Probe) -> ProbeView:
-    result, nodes = desired.derived.probe_results.get(probe), desired.nodes.owners.get(probe.address, ())
-    state, since, last = (result.state, result.since, result.last.detail) if result else (ProbeState.UNKNOWN, 0, "")
-    return ProbeView(str(probe), probe.check.host, min(nodes, default=""), state, timestamp(since), last)
-
-
 def _order(slot: Slot) -> tuple[str, str, str]:
     return slot.name, slot.set_identifier, slot.sender or ""
-
-
-def members(desired: Snapshot, decision: Decision, keys: Iterable[str]) -> Iterator[MemberView]:
-    membership = decision.membership
-    for key in keys:
-        member = membership.roster.members[key]
-        causes = cause_views(membership.causes.get(key, ()))
-        probes = [probe_view(desired, probe) for probe in desired.names.probes(decision, key)]
-        view = MemberView(
-            member.node, member.zone, member.addresses, decision.verdict(key), causes, probes, member.spare
-        )
-        yield replace(view, addresses=(), hosts=member.addresses) if membership.roster.is_cname else view
-
-
-def strays(decision: Decision) -> Iterator[MemberView]:
-    roster = decision.membership.roster
-    for target in roster.strays:
-        if roster.is_cname:
-            is_picked = any(target in record.targets for record in decision.records)
-            yield MemberView(
-                "", "", (), MemberVerdict.PUBLISHED if is_picked else MemberVerdict.CAPPED, [], hosts=(target,)
-            )
-        else:
-            yield MemberView("", "", (target,), MemberVerdict.PUBLISHED, [])
 
 
 def matching(desired: Snapshot, selector: str) -> list[str]:
@@ -103,12 +70,14 @@ def matching(desired: Snapshot, selector: str) -> list[str]:
 
 
 class Explainer:
-    """Explains a name, node, address or Service. Without a running instance's `view`, it knows only what is desired."""
+    """Explains a name, node, address or object. Without a running instance's `view`, it knows only what is desired."""
 
     def __init__(self, engine: Engine, view: View | None = None, differences: Sequence[Difference] = ()) -> None:
         self._engine, self._desired, self._differences = engine, engine.snapshot, differences
         self._problems = view.problems() if view else sorted(self._desired.derived.problems())
-        self._targets = view and view.history.targets
+        self._instance, self._troubles = view, Troubles(self._desired)
+        self._targets = view.history.targets if view else None
+        self._served = view.served if view else None
         self._held = view.holds.held if view else {}
 
     async def explain(self, subject: str, *cordon: str, selector: str = "") -> Explanation:
@@ -123,7 +92,7 @@ class Explainer:
         else:
             explanation = self._subject(subject or f"node/{''.join(nodes)}")
         if not nodes:
-            return explanation
+            return await self._with_outlook(explanation)
         for node in nodes:
             if node not in self._desired.nodes.objects:
                 raise Unknown(node, self._desired.nodes.objects)
@@ -132,12 +101,21 @@ class Explainer:
         effects = (self._effect(change) for change in changes if not subject or change.slot.name in names)
         return replace(explanation, cordon=",".join(nodes), effects=list(filter(None, effects)))
 
+    async def _with_outlook(self, explanation: Explanation) -> Explanation:
+        """For a node with a mark of its own, or a deleted one: whether it is safe to stop."""
+        known, node = self._desired.nodes, explanation.subject.removeprefix("node/")
+        is_out = node in known.own_marks or node not in known.objects
+        if not (self._instance and explanation.subject.startswith("node/") and is_out):
+            return explanation
+        found = await outlooks(self._instance, [node])
+        return replace(explanation, notes=[*(outlook.text for outlook in found.values()), *explanation.notes])
+
     def _subject(self, subject: str) -> Explanation:
         is_only_a_node = subject in self._desired.nodes.objects and not self._desired.names.at(subject)
         if subject.startswith("node/") or is_only_a_node:
             return self._node(subject.removeprefix("node/"))
         if "/" in subject:
-            return self._service(subject)
+            return self._object(subject)
         address = as_address(subject)
         return self._address(address) if address else self._name(fold(subject))
 
@@ -153,9 +131,12 @@ class Explainer:
         if not decisions and not claims:
             notes.insert(0, "no record")
         explanation = self._explanation(name, notes, decisions, map(str, wanted_by), names=[name])
-        if not (decisions or claims or wanted_by or explanation.differences):
+        if decisions or claims or wanted_by or explanation.differences:
+            return explanation
+        if not (wildcard := wildcard_over(self._desired, name)):
             raise Unknown(name, self._subjects())
-        return explanation
+        covering = self._name(wildcard)
+        return replace(covering, subject=name, notes=[f"the wildcard {wildcard} answers for it", *covering.notes])
 
     def _address(self, address: str) -> Explanation:
         known = self._desired.nodes
@@ -180,15 +161,29 @@ class Explainer:
         causes = (cause for node in sorted(nodes) for cause in known.marks.get(node, ()))
         return self._explanation(address, notes, decisions, (), address, (key.name for key in serving), causes)
 
-    def _service(self, subject: str) -> Explanation:
-        ref = Ref.parse(subject)
-        if ref not in self._desired.derived.annotated.services:
-            hint = " (a Service outside --source, --namespace, --label-filter or --service-type-filter is not read)"
-            raise Unknown(subject, self._subjects(), hint if subject.startswith("service/") else "")
-        derivation = self._desired.derived.derivations[ref]
-        slots = {Slot(each.name, each.terms.set_identifier) for each in derivation.contributions}
-        notes = [("" if slots else "no record: ") + derivation.note] if derivation.note else []
-        return self._explanation(subject, notes, [self._desired.names.decisions[slot] for slot in slots], [subject])
+    def _object(self, subject: str) -> Explanation:
+        """A Service, or any object for which external-dns sends records. A Gateway has those of its routes."""
+        desired = self._desired
+        if not (resources := resources_called(desired, subject)):
+            raise Unknown(subject, self._subjects(), self._why_unknown(subject))
+        derivations = list(filter(None, (desired.derived.derivations.get(Ref.parse(each)) for each in resources)))
+        claims = sorted((claim for claim in desired.claims() if claim.resource in resources), key=lambda c: c.key)
+        slots = {Slot(each.name, each.terms.set_identifier) for found in derivations for each in found.contributions}
+        slots.update(slot_of(claim) for claim in claims if desired.follows_nodes(claim))
+        decisions = [desired.names.decisions[slot] for slot in slots & desired.names.decisions.keys()]
+        notes = [("" if slots else "no record: ") + each.note for each in derivations if each.note]
+        notes += (f"{c.key} follows no node: {some(c.targets)}" for c in claims if not desired.follows_nodes(c))
+        if not decisions and not notes:
+            notes.append("no record: external-dns wanted none for it in its latest sync")
+        names = {*(claim.key.name for claim in claims), *(name for each in derivations for name in each.names)}
+        return self._explanation(subject, notes, decisions, resources, names=names)
+
+    def _why_unknown(self, subject: str) -> str:
+        if subject.startswith("service/"):
+            return " (a Service outside --source, --namespace, --label-filter or --service-type-filter is not read)"
+        if not self._instance:
+            return " (only a running instance knows the records that external-dns sends)"
+        return "" if self._desired.sent.synced else " (external-dns has not synced yet)"
 
     def _node(self, name: str) -> Explanation:
         known, subject = self._desired.nodes, f"node/{name}"
@@ -197,6 +192,8 @@ class Explainer:
             raise Unknown(subject, (f"node/{other}" for other in known.objects))
         derivation = self._desired.derived.derivations.get(Ref("node", "", name))
         notes = [self._held[name].summary(self._engine.clock.now())] if name in self._held else []
+        if name in known.infos and not known.infos[name].addresses:
+            notes.append("it has no address")
         notes += [] if decisions else ["it is a member of no name"]
         if passed_over := self._passing_over(name):
             notes.append(f"it is listed for {some(passed_over)}, but a selector or `access` leaves it out")
@@ -222,14 +219,17 @@ class Explainer:
         problems = [problem for problem in self._problems if problem.resource in about]
         differences = step_views(step for step in self._differences if step.key.name in concerned)
         views = [self._view(decision, only) for decision in sorted(decisions, key=lambda each: _order(each.slot))]
-        return Explanation(subject, notes, views, problems, cause_views(causes), differences=differences)
+        troubles = [str(each) for name in sorted(concerned) for each in self._troubles.at(name)]
+        return Explanation(
+            subject, notes, views, problems, cause_views(causes), differences=differences, troubles=troubles
+        )
 
     def _view(self, decision: Decision, only: str) -> NameView:
         roster, contributions = decision.membership.roster, decision.merged.contributions
         if not only:
-            listed = [*members(self._desired, decision, sorted(roster.members)), *strays(decision)]
+            listed = [*members(self._desired, decision, sorted(roster.members), self._served), *strays(decision)]
         elif node := only if only in roster.members else _member_with(roster, only):
-            listed = [*members(self._desired, decision, [node])]
+            listed = [*members(self._desired, decision, [node], self._served)]
         else:
             listed = [stray for stray in strays(decision) if only in stray.addresses]
         sources = (SourceView(contribution.terms.resource, contribution.origin) for contribution in contributions)
@@ -248,6 +248,7 @@ class Explainer:
             probes_ignored=decision.ignores_probes,
             held_by=self._desired.winner(decision),
             on_spares=decision.on_spares,
+            unprobed="" if only else unprobed(self._desired, decision),
         )
 
     def _effect(self, change: Redecided) -> Effect | None:
@@ -274,7 +275,9 @@ class Explainer:
         return {key: each.until - now for key, each in cached.items() if each.until > now}
 
     def _subjects(self) -> set[str]:
-        return {slot.name for slot in self._desired.names.decisions} | set(map(str, self._desired.derived.derivations))
+        desired = self._desired
+        senders = (claim.resource for claim in desired.sent.claims.values())
+        return {*desired.names.slots, *map(str, desired.derived.derivations), *filter(None, senders)}
 
 
 def as_address(subject: str) -> str:

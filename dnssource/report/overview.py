@@ -1,57 +1,60 @@
-"""The JSON behind /ui, which is not public. Searching and cutting happen here, so it stays small on any cluster."""
+"""The JSON behind /ui, which is not public. Searching and cutting happen here, so it stays small on any cluster.
+
+Each key of `overview` is drawn into the element of that id, by the function of that name in `api/ui/parts.js`.
+"""
 
 import heapq
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import chain, islice
 
-from dnssource.derive.select.decision import Decision, MemberVerdict
-from dnssource.derive.select.marks import Cause
-from dnssource.derive.select.members import Membership
+from dnssource.derive.select.decision import Decision
 from dnssource.desired.snapshot import Snapshot
-from dnssource.model.errors import counted
-from dnssource.model.names import fold, to_unicode
+from dnssource.model.pacing import paced
 from dnssource.outputs.base import Difference, Writer
-from dnssource.report.explain import as_address, cause_views, members, step_views, strays
+from dnssource.report.departures import Departures, departures
+from dnssource.report.explain import step_views
+from dnssource.report.flags import NAME_FLAGS, NodeState, Row, node_states, rows
+from dnssource.report.headline import alerts, headline
 from dnssource.report.journal import Journal
+from dnssource.report.members import cause_views, members, strays
+from dnssource.report.search import Search
 from dnssource.report.status import status
 from dnssource.report.view import View
-from dnssource.report.views import Status
+from dnssource.report.views import MemberView, Status
 
 # About what a person scans before searching.
-_ZONES, _NODES_PER_ZONE, _NAMES, _MEMBERS, _LINES = 24, 48, 100, 12, 20
+_ZONES, _NODES, _NODES_PER_ZONE, _NAMES, _MEMBERS, _LINES = 24, 120, 10, 100, 8, 20
+_NODE_RANK = {state: rank for rank, state in enumerate(NodeState)}
+_TROUBLED = NodeState.FAILING, NodeState.UNWRITTEN, NodeState.SERVED, NodeState.WITHHELD
 
 _Json = dict[str, object]
 
 
-def overview(view: View, steps: Sequence[Difference], journal: Journal, text: str) -> _Json:
-    state, search = status(view), _Search(view.snapshot, text)
-    marked = {node: causes for node, causes in view.snapshot.nodes.marked.items() if node in search.nodes}
-    served = marked.keys() & state.still_served
-    # external-dns's version of a name that we derive has lost no conflict: it is the same name.
-    found = [each for each in search.names() if each.slot.sender is None or not view.snapshot.overrules(each)]
-    falling = sum(each.falling_back and not view.snapshot.overrules(each) for each in found)
-    held = state.holds.held if state.holds else []
+async def overview(view: View, steps: Sequence[Difference], journal: Journal, text: str) -> _Json:
+    """A search narrows the names and the nodes. It hides no count, problem or wait."""
+    state, desired, clock = status(view), view.snapshot, view.engine.clock
+    states = await paced(node_states(desired, view.served, set(state.still_served)), clock)
+    names, search = await paced(rows(desired), clock), Search(desired, states, text)
+    found, nodes = search.names(names), {node: states[node] for node in search.nodes & states.keys()}
+    leaving = await departures(view, search.nodes)
     first_steps = heapq.nsmallest(_LINES, steps, key=lambda step: (step.by is Writer.NONE, step.key))
+    first_names = heapq.nsmallest(_NAMES, found, key=_name_rank)
+    sought = search.nodes if text else set()
     return {
-        "headline": _headline(view, state, steps),
-        "alerts": _alerts(state),
+        "headline": headline(view, state, steps, leaving),
+        "alerts": alerts(state),
         "summary": {"backend": state.backend, "records": state.records, "lastSync": state.last_sync},
-        "totals": {  # of what the search finds
-            "nodes": len(search.nodes),
-            "marked": len(marked),
-            "stillServed": len(served),
-            "names": len(found),
-            "fallingBack": falling,
-        },
-        "zones": _zones(view, search.nodes, marked, served),
-        "names": _names(view, found, search.nodes if text else set()),
-        "held": _part(held[:_LINES], len(held)),
-        "plan": _part(step_views(first_steps), len(steps)),
+        "counts": {"names": _flag_counts(names), "nodes": _state_counts(states), "problems": len(state.problems)},
+        "nameTotals": len(found),
+        "nodeTotals": len(nodes),
+        "names": _part(
+            (_name(view, desired, row, sought) for row in first_names), len(found), sum(bool(r.flags) for r in found)
+        ),
+        "zones": _zones(desired, nodes, leaving),
+        "waiting": {"nodes": _leaving(state, leaving), "plan": _part(step_views(first_steps), len(steps))},
         "problems": _part(state.problems[:_LINES], len(state.problems)),
-        "recent": list(journal.recent),
+        "recent": list(journal.recent.entries),
     }
 
 
@@ -60,158 +63,70 @@ def _part(items: Iterable[object], total: int, troubled: int = 0) -> _Json:
     return {"items": list(items), "total": total, "troubled": troubled}
 
 
-def _zones(view: View, nodes: Set[str], marked: Mapping[str, tuple[Cause, ...]], served: Set[str]) -> _Json:
-    verdicts = dict.fromkeys(marked, MemberVerdict.WITHHELD) | dict.fromkeys(served, MemberVerdict.FALLBACK)
+def _flag_counts(names: Iterable[Row]) -> list[tuple[str, int]]:
+    """Of names, as in `status`: one that has several sets counts once."""
+    counts = Counter(flag for flag, _ in {(flag, row.slot.name) for row in names for flag in row.flags})
+    return [(flag, counts[flag]) for flag in NAME_FLAGS if counts[flag]]
+
+
+def _state_counts(nodes: Mapping[str, NodeState]) -> list[tuple[str, int]]:
+    counts = Counter(nodes.values())
+    return [(state, counts[state]) for state in _TROUBLED if counts[state]]
+
+
+def _leaving(state: Status, leaving: Departures) -> _Json:
+    held = {each.node: each for each in state.holds.held} if state.holds else {}
+    nodes = dict.fromkeys((*islice(held, _LINES), *leaving.outlooks))
+    outlooks = {node: outlook._asdict() for node, outlook in leaving.outlooks.items()}
+    lines = ({"node": node, "held": held.get(node), "outlook": outlooks.get(node)} for node in nodes)
+    return _part(lines, len(held.keys() | leaving.awaited))
+
+
+def _zones(desired: Snapshot, nodes: Mapping[str, NodeState], leaving: Departures) -> _Json:
+    by_zone = defaultdict(list)
+    for node, state in nodes.items():
+        by_zone[desired.nodes.infos[node].zone].append((_NODE_RANK[state], node))
+    trouble = {zone: sum(nodes[node] in _TROUBLED for _, node in among) for zone, among in by_zone.items()}
 
     def node_view(node: str) -> _Json:
-        verdict = verdicts.get(node, MemberVerdict.PUBLISHED)
-        return {"node": node, "verdict": verdict, "causes": cause_views(marked.get(node, ()))}
+        causes, outlook = cause_views(desired.nodes.marks.get(node, ())), leaving.outlooks.get(node)
+        return {"node": node, "state": nodes[node], "causes": causes, "outlook": outlook and outlook._asdict()}
 
     def zone_view(zone: str) -> _Json:
-        first = heapq.nsmallest(_NODES_PER_ZONE, by_zone[zone], key=lambda n: (n not in served, n not in marked, n))
-        return {"zone": zone, "nodes": _part(map(node_view, first), len(by_zone[zone]), trouble[zone])}
+        shown = heapq.nsmallest(max(_NODES // len(by_zone), _NODES_PER_ZONE), by_zone[zone])
+        return {"zone": zone, "nodes": _part((node_view(node) for _, node in shown), len(by_zone[zone]), trouble[zone])}
 
-    infos, by_zone = view.snapshot.nodes.infos, defaultdict(list)
-    for node in nodes:
-        by_zone[infos[node].zone if node in infos else ""].append(node)
-    trouble = {zone: sum(node in marked for node in among) for zone, among in by_zone.items()}
-    first = heapq.nsmallest(_ZONES, by_zone, key=lambda zone: (not trouble[zone], zone))
+    first = heapq.nsmallest(_ZONES, by_zone, key=lambda zone: (-trouble[zone], zone))
     return _part(map(zone_view, first), len(by_zone), sum(map(bool, trouble.values())))
 
 
-def _names(view: View, found: list[Decision], sought: Set[str]) -> _Json:
-    overrules = view.snapshot.overrules
-    troubled = {
-        each.slot for each in found if each.falling_back or each.on_spares or each.ignores_probes or overrules(each)
-    }
-    first = heapq.nsmallest(_NAMES, found, key=lambda d: (d.slot not in troubled, d.slot.name[0] == "_", d.slot.name))
-    return _part([_summary(view, decision, sought) for decision in first], len(found), len(troubled))
+def _name_rank(row: Row) -> tuple[int, bool, str, str]:
+    worst = NAME_FLAGS.index(row.flags[0]) if row.flags else len(NAME_FLAGS)
+    return worst, row.slot.name.startswith("_"), row.slot.name, row.slot.set_identifier
 
 
-def _summary(view: View, decision: Decision, sought: Set[str]) -> _Json:
-    membership, holder = decision.membership, view.snapshot.winner(decision)
-    everyone, marked = membership.roster.members, membership.causes
-    wanted = (node for node in islice(sought, _MEMBERS // 2) if node in everyone)
-    # Some of those that are listed show beside the marked, however many these are.
-    groups = wanted, islice(marked, _MEMBERS // 2), decision.listed, marked, everyone
-    keys = dict.fromkeys(key for group in groups for key in islice(group, _MEMBERS))
-    shown = chain(members(view.snapshot, decision, sorted(islice(keys, _MEMBERS))), strays(decision))
+def _name(view: View, desired: Snapshot, row: Row, sought: Set[str]) -> _Json:
+    decision = row.decision
+    fixed = decision.merged.fixed if decision else ()
     return {
-        "name": decision.slot.name,
-        "setIdentifier": decision.slot.set_identifier,
-        "resource": decision.merged.contributions[0].terms.resource,
-        "size": len(membership.roster),
-        "fallingBack": decision.falling_back and not holder,
-        "onSpares": decision.on_spares and not holder,
-        "heldBy": holder,
-        "fixed": [f"{each.type} {target}" for each in decision.merged.fixed for target in each.targets[:_MEMBERS]],
-        "members": list(islice(shown, _MEMBERS)),
+        "name": row.slot.name,
+        "setIdentifier": row.slot.set_identifier,
+        "resource": row.resource,
+        "flags": row.flags,
+        "why": row.why,
+        "size": len(decision.membership.roster) if decision else 0,
+        "heldBy": desired.winner(decision) if decision else "",
+        "fixed": [f"{each.type} {target}" for each in fixed for target in each.targets[:_MEMBERS]],
+        "members": _members(view, desired, decision, sought) if decision else [],
     }
 
 
-def _headline(view: View, status: Status, steps: Sequence[Difference]) -> _Json:
-    """The page's top line: is DNS right, and what is it waiting for?"""
-    on_their_way = view.backend().pending
-    writers = Counter(step.by for step in steps if step.by is not Writer.NONE or step.key.name not in on_their_way)
-    waits = list(_waits(view, status, len(steps), writers))
-    if not status.ready or _alerts(status):
-        level, answer = "wrong", "DNS may be wrong"
-    elif status.dry_run:
-        level, answer = "waiting", "This is a dry run"
-    elif waits:
-        level, answer = "waiting", "DNS is catching up"
-    elif status.faults:
-        level, answer = "waiting", "DNS is up to date, with faults"
-    else:
-        level, answer = "right", "DNS is right"
-    details = [*waits, *status.faults, *_remarks(status, writers[Writer.NONE])]
-    return {"level": level, "answer": answer, "details": details}
-
-
-def _alerts(status: Status) -> list[str]:
-    """Why we cannot know what DNS should hold, or cannot change it."""
-    failing = [f"{watch.resource}: {watch.error}" for watch in status.watches if watch.error]
-    if status.lease and not status.lease.holder:
-        failing.append(f"no replica is known to hold the Lease {status.lease.name}, so nothing is written")
-    return [*failing, status.backend_error] if status.backend_error else failing
-
-
-def _waits(view: View, status: Status, changes: int, writers: Counter[Writer]) -> Iterator[str]:
-    if view.awaits_sync:
-        yield "waiting for external-dns's first sync"
-    if status.dry_run:
-        yield f"{counted(changes, 'change')} planned and none written"
-        return
-    if writers[Writer.PUSH]:
-        yield f"{counted(writers[Writer.PUSH], 'change')} waiting for a push"
-    if writers[Writer.SYNC]:
-        yield f"{counted(writers[Writer.SYNC], 'change')} waiting for external-dns's next sync"
-    if status.pending:
-        yield f"{counted(status.pending, 'name')} not yet confirmed"
-
-
-def _remarks(status: Status, unwritten: int) -> Iterator[str]:
-    if status.lease and status.lease.holder:
-        yield "this replica holds the Lease" if status.lease.held else f"standing by for {status.lease.holder}"
-    if status.holds and status.holds.held:
-        yield f"{counted(len(status.holds.held), 'drain')} held"
-    if status.probes and status.probes.failing:
-        yield f"{counted(status.probes.failing, 'probe')} failing"
-    if unwritten and not status.dry_run:
-        yield f"{counted(unwritten, 'difference')} that nothing will write"
-
-
-class _Search:
-    """Any part of a name, resource, node, zone, mark or address matches. `node/NAME` and an address are exact."""
-
-    def __init__(self, desired: Snapshot, text: str) -> None:
-        self._desired = desired
-        self._text = unicodedata.normalize("NFC", text.strip().lower())
-        self._name = fold(self._text)
-        self._address = as_address(self._text)
-        marked = desired.nodes.marked
-        known = desired.nodes.infos.keys() | marked.keys()
-        if self._text.startswith("node/") and (node := self._text.removeprefix("node/")) in known:
-            self.nodes, self._one_node = {node}, True
-        else:
-            self.nodes, self._one_node = {node for node in known if self._finds_node(node, marked.get(node, ()))}, False
-
-    def names(self) -> list[Decision]:
-        decisions = self._desired.names.decisions.values()
-        if not self._text:
-            return list(decisions)
-        finds_member = cache(self._finds_member)  # thousands of names can share their members
-        return [each for each in decisions if self._finds_name(each) or finds_member(each.membership)]
-
-    def _finds_node(self, node: str, causes: Iterable[Cause]) -> bool:
-        info = self._desired.nodes.infos.get(node)
-        if self._address:
-            return self._address in info.addresses if info else self._desired.nodes.deleted.get(self._address) == node
-        if self._text.removeprefix("node/") in node or self._finds_mark(causes):
-            return True
-        return bool(info and (self._text in info.zone.lower() or self._finds_address(info.addresses)))
-
-    def _finds_name(self, decision: Decision) -> bool:
-        if self._one_node or self._address:
-            return False
-        merged, name = decision.merged, decision.slot.name
-        return (
-            self._name in name
-            or (not self._text.isascii() and self._text.removesuffix(".") in to_unicode(name))
-            or any(self._text in each.terms.resource for each in merged.contributions)
-            or any(self._name in target for record in merged.fixed for target in record.targets)
-        )
-
-    def _finds_member(self, membership: Membership) -> bool:
-        roster = membership.roster
-        if any(map(self._finds_address, roster.addresses.values())):
-            return True
-        has_node = not roster.members.keys().isdisjoint(self.nodes)
-        # A Local policy's marks are a name's own, and not the node's.
-        return has_node or any(map(self._finds_mark, membership.causes.values()))
-
-    def _finds_address(self, addresses: tuple[str, ...]) -> bool:
-        return self._address in addresses if self._address else self._text in "\n".join(addresses)
-
-    def _finds_mark(self, causes: Iterable[Cause]) -> bool:
-        return any(self._text in cause.mark.name.lower() for cause in causes)
+def _members(view: View, desired: Snapshot, decision: Decision, sought: Set[str]) -> list[MemberView]:
+    membership = decision.membership
+    everyone, troubled = membership.roster.members, [*membership.probed.ignored, *membership.causes]
+    wanted = (node for node in islice(sought, _MEMBERS // 2) if node in everyone)
+    # Some of those that are listed show beside those in trouble, however many these are.
+    groups = wanted, troubled[: _MEMBERS // 2], decision.listed, troubled, everyone
+    keys = dict.fromkeys(key for group in groups for key in islice(group, _MEMBERS))
+    shown = members(desired, decision, sorted(islice(keys, _MEMBERS)), view.served)
+    return list(islice(chain(shown, strays(decision)), _MEMBERS))

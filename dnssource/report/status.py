@@ -13,8 +13,9 @@ from dnssource.model.names import is_host
 from dnssource.model.probe import Outcome, ProbeState
 from dnssource.model.steps import finish
 from dnssource.report import views
-from dnssource.report.explain import Unknown, probe_view
-from dnssource.report.journal import still_served
+from dnssource.report.explain import Unknown
+from dnssource.report.listed import still_served
+from dnssource.report.members import probe_view
 from dnssource.report.outlasting import outlasting
 from dnssource.report.troubles import Trouble, Troubles, has_lost_a_node
 from dnssource.report.view import View

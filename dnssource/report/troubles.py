@@ -18,7 +18,7 @@ class Trouble(Enum):
     """Worst first. Each has its flag on the page, the reasons of its two Events, and the words for its end."""
 
     NO_ADDRESS = "no address", "NoAddress", "HasAddress", "has an address again"
-    PROBES_IGNORED = "most probes fail", "ProbesIgnored", "ProbesHeeded", "no longer ignores its probes"
+    PROBES_IGNORED = "most probes fail", "ProbesIgnored", "ProbesHeeded", "heeds its probes again"
     FALLING_BACK = "falling back", "FallingBack", "Recovered", "no longer falls back on marked nodes"
     ON_SPARES = "on spares", "OnSpares", "OffSpares", "no longer lists its spares"
 
@@ -69,7 +69,7 @@ class Troubles:
             return
         where = decision.slot, _resource(decision)
         if decision.ignores_probes:
-            text = "ignores its probes, since most of them fail; can dnssource reach the nodes on that port?"
+            text = "fails most of its probes, so no more nodes are withheld for them; can dnssource reach that port?"
             yield Finding(Trouble.PROBES_IGNORED, *where, text)
         if decision.falling_back:
             marks = ", ".join(sorted({mark.name for marks in decision.tolerated for mark in Mark if marks & mark}))
@@ -85,7 +85,7 @@ class Troubles:
         if any(record.type in LEADING_TYPES for record in desired.withheld(desired.claims_at(name))):
             return
         if emptied := [decision for decision in decisions if not desired.overrules(decision)]:
-            yield from (Finding(Trouble.NO_ADDRESS, d.slot, _resource(d), _why_empty(d)) for d in emptied)
+            yield from (Finding(Trouble.NO_ADDRESS, d.slot, _resource(d), why_empty(d)) for d in emptied)
         elif name in self._addressless:
             resource, why = min(self._addressless[name])
             yield Finding(Trouble.NO_ADDRESS, Slot(name), resource, f"has no address: {why}")
@@ -93,13 +93,11 @@ class Troubles:
     @cached_property
     def _addressless(self) -> dict[str, list[tuple[str, str]]]:
         """The names for which a Service has no target, each with those Services and their reasons."""
-        found, desired = defaultdict(list), self._desired
-        for ref, service in desired.derived.annotated.services.items():
-            derivation = desired.derived.derivations[ref]
-            if derivation.note and (service.type != "ClusterIP" or service.headless):
-                for name in derivation.names:
-                    if desired.rules.naming.domains.matches(name):
-                        found[name].append((str(ref), derivation.note.removeprefix(f"{name} has ")))
+        found = defaultdict(list)
+        for ref, derivation in self._desired.derived.derivations.items():
+            if ref.kind != "node":  # a node that is joining has no address yet, and no client either
+                for name, why in derivation.addressless:
+                    found[name].append((str(ref), why))
         return found
 
 
@@ -107,7 +105,7 @@ def _resource(decision: Decision) -> str:
     return decision.merged.contributions[0].terms.resource
 
 
-def _why_empty(decision: Decision) -> str:
+def why_empty(decision: Decision) -> str:
     marks = sorted({mark.name for total, _ in decision.membership.groups if (mark := worst(total))})
     if not marks:
         return f"has no address: no target from {decision.merged.contributions[0].origin}"

@@ -14,6 +14,7 @@ from dnssource.probes.prober import Prober
 from dnssource.runtime.engine import Engine
 from dnssource.runtime.noticeboard import Noticeboard
 from dnssource.served.history import History
+from dnssource.served.targets import Targets
 from dnssource.state.ledger import Ledger
 from dnssource.state.memory import Saver
 
@@ -49,6 +50,12 @@ class View:
     @property
     def state_error(self) -> str:
         return self.saver.error or self.sync.state_error
+
+    @property
+    def served(self) -> Targets | None:
+        """What DNS serves. None on a standby for another backend, which hears of the holder's writes too late."""
+        is_standby = self.ledger and not self.ledger.leading and self.output.status().backend != "embedded"
+        return None if is_standby else self.history.targets
 
     def problems(self) -> list[Problem]:
         return sorted(self.snapshot.derived.problems() | self.board.problems())

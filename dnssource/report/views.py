@@ -35,6 +35,8 @@ class MemberView(JsonView, frozen=True):
     probes: list[ProbeView] = []
     spare: bool = False
     hosts: tuple[str, ...] = ()  # in place of `addresses`, where the name is a CNAME
+    probe_ignored: bool = False  # it fails its probe, and is not withheld for that because too many do
+    still_in_dns: bool = False  # it is withheld, but DNS has not been seen without it
 
 
 class SourceView(JsonView, frozen=True):
@@ -57,6 +59,7 @@ class NameView(JsonView, frozen=True):
     probes_ignored: bool = False
     held_by: str = ""  # who has the name, where this is overruled
     on_spares: bool = False
+    unprobed: str = ""  # that no probe checks it, and how to add one
 
 
 class Effect(JsonView, frozen=True):
@@ -104,6 +107,7 @@ class Explanation(JsonView, frozen=True):
     cordon: str = ""  # the nodes whose cordon is supposed, split by commas
     effects: list[Effect] = []
     differences: list[DifferenceView] = []  # where DNS does not hold what `names` say
+    troubles: list[str] = []  # of its names, each a sentence
 
 
 class WatchView(JsonView, frozen=True):

@@ -7,6 +7,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 from tests.lab.tools import tool
 
+DESK, PHONE = {"width": 1280, "height": 720}, {"width": 375, "height": 667}
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 

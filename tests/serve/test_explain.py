@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.lab.net import free_port
-from tests.lab.objects import PREFIX, load_balancer, node, node_port, service
+from tests.lab.objects import PREFIX, gateway, http_route, load_balancer, node, node_port, service
 from tests.lab.process import environment
 from tests.lab.product import COMMAND, run
 from tests.lab.wait import eventually
@@ -46,6 +46,17 @@ def test_an_instance_and_manifests_give_the_same_explanation(stage, serve):
     create(product, endpoint(SHOP, *ips(2, 3)))
     names = json.loads(run("explain", "n2", f"--url={product.url}", "-o", "json").stdout)["names"]
     assert [(name["name"], name["members"][0]["verdict"]) for name in names] == [(SHOP, "withheld"), (WEB, "withheld")]
+
+
+def test_a_route_and_its_gateway_are_explained_with_what_checks_their_names(stage, serve):
+    stage.put(gateway("edge", ips(1, 2)), http_route("shop", SHOP, "edge"))
+    product = serve(*stage.flags)
+    create(product, endpoint(SHOP, *ips(1, 2), resource="httproute/default/shop"))
+    text = run("explain", "gateway/default/edge", f"--url={product.url}").stdout
+    assert ["n2", "-", "192.0.2.2", "published", "no", "mark"] in words(text)
+    assert "Nothing checks this name" in text and "annotate httproute/default/shop with dnssource/probe" in text
+    assert [name["name"] for name in product.get("/explain?subject=HTTPRoute/default/shop").json()["names"]] == [SHOP]
+    assert "only a running instance knows" in run("explain", "httproute/default/shop", *stage.flags).stderr
 
 
 def test_a_supposed_cordon_shows_what_the_real_one_then_does(stage, serve):

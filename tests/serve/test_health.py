@@ -166,7 +166,7 @@ def test_a_blind_prober_shrinks_no_name_and_says_so(cluster, serve):
     assert product.dig(WEB) == addresses(*NUMBERS)
     status = run("status", "--check", f"--url={product.url}")
     assert status.returncode == 1
-    assert f"Probes are ignored, since most of them fail, in: {WEB}" in status.stdout
+    assert f"Most probes fail, so no more nodes are withheld for them, in: {WEB}" in status.stdout
     with StandIns(*addresses(*NUMBERS), port=port):
         eventually(lambda: events(cluster).keys(), {("web", "ProbesIgnored"), ("web", "ProbesHeeded")})
 

@@ -4,9 +4,19 @@ const MAX_ROWS = 200; // of a list that the server does not cut short
 const MAX_TARGETS = 4; // in one line of the plan
 const MAX_REASON = 40; // characters on a chip, whose title has them all
 const WORDS = { fallback: "still served", capped: "capped", spare: "spare" }; // a withheld node has its mark
+// How each flag of a name, and each state of a node, looks. Any other is a warning.
+const LOOKS = {
+  "no address": "wrong",
+  "most probes fail": "wrong",
+  "lost a node": "idle",
+  published: "published",
+  withheld: "withheld",
+  "without an address": "idle",
+  "in no name": "idle",
+};
 const WRITERS = { push: "waits for a push", sync: "waits for external-dns's next sync" };
 
-export function element(tag, className, ...children) {
+function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children.flat().filter(Boolean));
   return made;
@@ -21,43 +31,67 @@ const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const described = (causes) => causes.map((cause) => `${cause.mark} (${cause.detail})`).join(", ");
 const joined = (...texts) => texts.filter(Boolean).join(", ");
 const titled = (name, setIdentifier) => (setIdentifier ? `${name} (${setIdentifier})` : name);
-const flag = (text) => text && element("span", "flag", text);
+const lookOf = (word) => LOOKS[word] ?? "fallback";
+const flag = (word) => element("span", `flag ${lookOf(word)}`, word);
 const note = (text) => text && element("p", "entry", text);
 
 function more(left, troubled, trouble) {
-  return left > 0 && element("span", "dim", joined(`and ${left} more`, troubled > 0 && `${troubled} of them ${trouble}`));
+  const share = troubled > 0 && `${troubled === left ? "all" : troubled} of them ${trouble}`;
+  return left > 0 && element("span", "dim", joined(`and ${left} more`, share));
 }
+
+const button = (className, name, value, text) => Object.assign(element("button", className, text), { name, value });
 
 // The server puts what is in trouble first, so the rest of that is among what it left out.
-function cut({ items, total, troubled }, render, trouble) {
-  return [...items.map(render), more(total - items.length, troubled - items.length, trouble)].filter(Boolean);
+function cut({ items, total, troubled }, render, trouble, room = Infinity) {
+  const shown = items.slice(0, room);
+  const rest = more(total - shown.length, troubled - shown.length, trouble);
+  return [...shown.map(render), shown.length < items.length ? button("unfold", "unfold", "", rest) : rest].filter(Boolean);
 }
 
-const orNone = (rows) => (rows.length ? rows : [element("p", "dim", "None")]);
+const orNone = (rows) => (rows.length ? rows : [element("p", "dim none", "None")]);
 
-function nodeChip({ node, addresses, hosts, causes, verdict }) {
-  if (!node) return element("span", "chip", addresses[0] ?? hosts[0]);
+function chip(look, node, causes, word, outlook) {
   // Other marks say enough by their names. A reason that somebody wrote is worth its room.
   const reason = causes.find((cause) => cause.mark === "Withheld")?.detail.slice(0, MAX_REASON);
-  const words = joined(causes[0]?.mark, reason, WORDS[verdict]);
-  const chip = link(`chip ${verdict}`, `node/${node}`, node, words && element("small", "", words));
-  return Object.assign(chip, { title: described(causes) });
+  const words = joined(causes[0]?.mark, reason, word);
+  const prospect = (outlook?.safe || outlook?.counting) && element("span", "outlook", `, ${outlook.brief}`);
+  const made = link(`chip ${look}`, `node/${node}`, node, words && element("small", "", words, prospect));
+  return Object.assign(made, { title: described(causes) });
+}
+
+// A member's look and word. A tick is only for one that is listed and not known to fail.
+function standing({ verdict, probeIgnored, stillInDns }) {
+  if (stillInDns) return ["fallback", "still in DNS"];
+  if (probeIgnored && verdict === "published") return ["fallback", "probe fails"];
+  return [verdict, WORDS[verdict]];
+}
+
+function memberChip(member) {
+  if (!member.node) return element("span", "chip", member.addresses[0] ?? member.hosts[0]);
+  const [look, word] = standing(member);
+  return chip(look, member.node, member.causes, word);
+}
+
+function nodeChip({ node, state, causes, outlook }) {
+  return chip(lookOf(state), node, causes, !["published", "withheld"].includes(state) && state, outlook);
 }
 
 function zoneCard({ zone, nodes }) {
-  const totals = joined(counted(nodes.total, "node"), nodes.troubled && `${nodes.troubled} marked`);
+  const totals = joined(counted(nodes.total, "node"), nodes.troubled && `${nodes.troubled} in trouble`);
   const title = element("h3", "", zone || "No zone", " ", element("span", "dim", totals));
-  const card = element("div", "card", title, element("div", "chips", cut(nodes, nodeChip, "marked")));
+  const card = element("div", "card", title, element("div", "chips", cut(nodes, nodeChip, "in trouble")));
   card.dataset.key = zone;
   return card;
 }
 
-function nameRow({ name, setIdentifier, resource, size, fallingBack, onSpares, heldBy, fixed, members }) {
-  const flags = [flag(fallingBack && "falling back"), flag(onSpares && "on spares"), flag(heldBy && "lost a conflict")];
-  const title = element("div", "", link("", name, titled(name, setIdentifier)), flags, element("div", "dim", resource));
-  const targets = [...members.map(nodeChip), ...fixed.map((text) => element("span", "chip", text))];
+function nameRow({ name, setIdentifier, resource, size, flags, why, heldBy, fixed, members }) {
+  // A node that was lost shows beside the name, with its mark.
+  const flagged = flags.filter((word) => word !== "lost a node").flatMap((word) => [" ", flag(word)]);
+  const title = element("div", "", link("", name, titled(name, setIdentifier)), flagged, element("div", "dim", resource));
+  const targets = [...members.map(memberChip), ...fixed.map((text) => element("span", "chip", text))];
   const chips = heldBy ? `${heldBy} has this name` : [...targets, more(size - members.length)];
-  const row = element("div", "row", title, element("div", "chips", chips));
+  const row = element("div", "row", title, element("div", "", why && element("p", "", `It ${why}`), element("div", "chips", chips)));
   row.dataset.key = `${name} ${setIdentifier} ${resource}`;
   return row;
 }
@@ -79,23 +113,31 @@ function stepLine({ name, type, setIdentifier, old, new: wanted, by, note }) {
   return element("p", "entry", subject, ` ${type}: ${change} `, element("span", "dim", joined(WRITERS[by], note)));
 }
 
-function heldLine({ node, name, reason, remaining }) {
+function leavingLine({ node, held, outlook }) {
   const subject = element("b", "", link("", `node/${node}`, `node/${node}`));
-  const why = element("span", "dim", joined(name && `for ${name}`, reason));
-  return element("p", "entry", subject, ` has its drain held for about ${remaining} s more `, why);
+  // A hold ends at the drainer's next try, which may come after the node is safe.
+  if (!held || outlook?.safe) {
+    return element("p", "entry", subject, " ", element("span", outlook.safe ? "outlook right" : "outlook", outlook.text));
+  }
+  const why = element("span", "dim", joined(held.name && `for ${held.name}`, held.reason));
+  return element("p", "entry", subject, element("span", "outlook", ` has its drain held for about ${held.remaining} s more `, why));
 }
 
 function probed({ url, state, since, last }) {
   return since ? `${url} ${state} since ${new Date(since).toLocaleString()} (${last})` : `${url} not probed`;
 }
 
-function memberLine({ node, addresses, hosts, verdict, causes, probes }) {
-  const state = element("b", verdict, WORDS[verdict] ?? verdict);
+function memberLine(member) {
+  const { node, addresses, hosts, verdict, causes, probes } = member;
+  const [look, word] = standing(member);
+  const state = element("b", look, word ?? verdict);
   const results = probes.map((probe) => element("span", "dim", ` ${probed(probe)}`));
   return element("p", "entry", state, ` ${node} ${[...addresses, ...hosts].join(" ")} ${described(causes)}`, results);
 }
 
-function nameLines({ name, setIdentifier, sources, records, heldBy, probesIgnored, members }, subject) {
+const weight = (member) => member.causes.length + member.probeIgnored;
+
+function nameLines({ name, setIdentifier, sources, records, heldBy, unprobed, members }, subject) {
   const title = titled(name, setIdentifier);
   const head = [
     title !== subject && element("h3", "", link("", name, title)),
@@ -105,16 +147,17 @@ function nameLines({ name, setIdentifier, sources, records, heldBy, probesIgnore
   const fixed = records.filter(({ recordType }) => !["A", "AAAA"].includes(recordType));
   return [
     ...head,
-    note(probesIgnored && "Most probes fail, so all are ignored."),
     ...fixed.map(({ recordType, targets }) => note(`${recordType} ${targets.join(", ")}`)),
-    ...members.toSorted((a, b) => b.causes.length - a.causes.length).map(memberLine),
+    ...members.toSorted((a, b) => weight(b) - weight(a)).map(memberLine),
+    unprobed && element("p", "entry dim", unprobed),
   ];
 }
 
-export function explanation({ subject, notes = [], causes = [], problems = [], differences = [], names = [] }) {
+export function explanation({ subject, notes = [], causes = [], troubles = [], problems = [], differences = [], names = [] }) {
   const troubleFirst = names.toSorted((a, b) => b.fallingBack - a.fallingBack);
   const lines = [
     ...[described(causes), ...notes].map(note),
+    ...troubles.map((text) => element("p", "entry fallback", text)),
     ...problems.map(entry),
     ...differences.map(stepLine),
     ...troubleFirst.flatMap((name) => nameLines(name, subject)),
@@ -125,24 +168,26 @@ export function explanation({ subject, notes = [], causes = [], problems = [], d
 
 export const headline = ({ level, answer, details }) => [element("b", level, answer), " ", details.join(" · ")];
 export const alerts = (texts) => texts.map((text) => element("li", "", text));
-export const zones = (part) => orNone(cut(part, zoneCard, "with marked nodes"));
-export const names = (part) => orNone(cut(part, nameRow, "in trouble"));
-export const problems = (part) => orNone(cut(part, entry));
-export const recent = (happenings) => orNone(happenings.map(entry));
-export const waiting = ({ held, plan }) => orNone([...cut(held, heldLine), ...cut(plan, stepLine)]);
+export const zones = (part, room) => orNone(cut(part, zoneCard, "with nodes in trouble", room));
+export const names = (part, room) => orNone(cut(part, nameRow, "in trouble", room));
+export const problems = (part, room) => orNone(cut(part, entry, "", room));
+export const recent = (items, room) => orNone(cut({ items, total: items.length }, entry, "", room));
+export const waiting = ({ nodes, plan }, room) => orNone([...cut(nodes, leavingLine, "", room), ...cut(plan, stepLine, "", room)]);
+
+// Each total leads to what it counts.
+export function counts({ names, nodes, problems }) {
+  const total = (list, noun) => ([word, count]) => button(`chip ${lookOf(word)}`, list, word, `${counted(count, noun)}: ${word}`);
+  const ofProblems = problems && button("chip fallback", "problems", "", counted(problems, "problem"));
+  return [...names.map(total("names", "name")), ...nodes.map(total("zones", "node")), ofProblems];
+}
 
 export function summary({ backend, records, lastSync }) {
   const sync = lastSync ? `last sync ${clock(lastSync)}` : "no sync yet";
   return [[`${backend} backend`, counted(records, "derived record"), sync].join(" · ")];
 }
 
-export function nodeTotals({ nodes, marked, stillServed }) {
-  return [joined(counted(nodes, "node"), marked && `${marked} marked`, stillServed && `${stillServed} of those still served`)];
-}
-
-export function nameTotals({ names, fallingBack }) {
-  return [joined(counted(names, "name"), fallingBack && `${fallingBack} falling back`)];
-}
+export const nodeTotals = (total) => [counted(total, "node")];
+export const nameTotals = (total) => [counted(total, "name")];
 
 export function stale(lastHeard) {
   const details = lastHeard ? [`What follows is from ${clock(lastHeard)}, and may be out of date.`] : [];
