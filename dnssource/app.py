@@ -19,7 +19,8 @@ from dnssource.cluster.client.open_files import allow_open_files
 from dnssource.derive.rules import Rules
 from dnssource.desired.ownership import Registry
 from dnssource.dns.client.discovery import look_up
-from dnssource.dns.client.exchange import ask
+from dnssource.dns.client.exchange import ask, resolve
+from dnssource.dns.client.fetch import fetch
 from dnssource.dns.server.nameserver import Nameserver
 from dnssource.dns.server.zones import Zones
 from dnssource.dns.wire.tsig import load_key
@@ -39,8 +40,10 @@ from dnssource.reading import make_feed
 from dnssource.report.view import View
 from dnssource.runtime.election import Election
 from dnssource.runtime.process import run_together, start_begins, start_ends
-from dnssource.settings.meaning import is_lag_given, node_ttl_of, provider_of, rules_of, timing_of
+from dnssource.settings.meaning import is_lag_given, node_ttl_of, provider_of, rules_of, site_options_of, timing_of
 from dnssource.settings.table import Holding, Settings
+from dnssource.sites.site import Site
+from dnssource.sites.wire import Link
 from dnssource.state.file import StateFile
 
 log = logging.getLogger(__name__)
@@ -163,9 +166,12 @@ def _backend(settings: Settings, rules: Rules, election: Election | None) -> Emb
         return Pushed(WebhookBackend(options.backend_url), push_options_of(settings))
     if options.rfc2136_server:
         return Pushed(Rfc2136Backend(options.rfc2136_server, key, rules.naming.domains), push_options_of(settings))
-    zones = Zones(shared.domain_filter, options.nameserver, rules.addressing.default_ttl)
+    zones_of = partial(Zones, shared.domain_filter, options.nameserver, rules.addressing.default_ttl)
+    sites = site_options_of(settings)
+    site = Site(sites, zones_of, Link(resolve, partial(fetch, key)), SYSTEM_CLOCK) if sites and key else None
+    zones = site.zones if site else zones_of()
     server = Nameserver(zones, settings.listeners.dns_listen, key, options.secondary, election)
-    return Embedded(zones, server, options.startup_grace, shared.dry_run)
+    return Embedded(zones, server, options.startup_grace, shared.dry_run, site)
 
 
 def push_options_of(settings: Settings) -> PushOptions:

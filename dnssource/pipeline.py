@@ -15,6 +15,7 @@ from dnssource.drain.limits import HoldLimits, TtlChoice
 from dnssource.model.clock import Clock
 from dnssource.model.feed import Feed
 from dnssource.model.lease import MAX_WRITE, RecordStore
+from dnssource.model.sites import OFFER_LIFETIME
 from dnssource.outputs.base import Output, Sync
 from dnssource.outputs.embedded.output import Embedded, EmbeddedOutput
 from dnssource.outputs.embedded.sync import EmbeddedSync
@@ -80,13 +81,23 @@ class Pipeline:
         # Another replica may have written since our last run.
         self._facts = facts = replace(state.facts, whole=False) if replicas else state.facts
         stored = None if pushed else found.records
+        site = backend.site if isinstance(backend, Embedded) else None
+        peers = [peer.name for peer in site.peers] if site else []
         engine = Engine(
-            rules, feed, clock, deleted=found.deleted_nodes, claims=found.claims, stored=stored, synced=facts.synced
+            rules,
+            feed,
+            clock,
+            peers,
+            deleted=found.deleted_nodes,
+            claims=found.claims,
+            stored=stored,
+            synced=facts.synced,
         )
         engine.remember(found.addresses)
-        self._memory = memory = Memory(found, draining.delay, clock)
+        # Other sites may go on serving what we offered for this long.
+        self._memory = memory = Memory(found, draining.delay + (OFFER_LIFETIME if site else 0), clock)
         saver = Saver(state, memory.unsaved, memory.rows(), self._small_tables, clock)
-        asked = dict(draining.servers)
+        asked: dict[str, Ask] = dict(site.siblings.asks if site else draining.servers)
         if draining.network:
             asked[ZONE_SERVERS] = ZoneServers(draining.network, self._zone_of, memory.targets.of_name, clock).ask
         verifier, passed_over, board = Verifier(asked, clock), PassedOver(), Noticeboard()
@@ -125,7 +136,7 @@ class Pipeline:
         drains = Drains(engine, history, passed_over, output, verifier, ledger, serves_dns=not pushed)
         holds = Holds(memory, history, board, draining.limits)
         least, default = (provider.least_ttl, pushed.options.node_ttl) if pushed and provider else (1, 0)
-        parts = engine, history, output, sync, drains, holds, prober, verifier, saver, board, ledger
+        parts = engine, history, output, sync, drains, holds, prober, verifier, saver, board, ledger, site
         self.view = View(clock.wall(), *parts, TtlChoice(least, default or rules.addressing.default_ttl))
         self.journal = Journal(self.view)
         self._is_closed = False
@@ -148,7 +159,8 @@ class Pipeline:
             await ledger.load()
         inputs = parts.engine.feed.run(parts.engine), parts.prober.run(parts.engine)
         outputs = parts.output.run(), parts.verifier.run(parts.history), parts.drains.run(), self.journal.run()
-        await run_together(*inputs, self.follow(), *outputs, parts.saver.run(), self._expire())
+        sites = [parts.site.run(parts.engine, parts.history, parts.board)] if parts.site else []
+        await run_together(*inputs, *sites, self.follow(), *outputs, parts.saver.run(), self._expire())
 
     async def close(self) -> None:
         """Once `run` is cancelled and DNS can no longer change by our doing, the history is whole."""

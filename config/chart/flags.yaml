@@ -132,9 +132,9 @@ groups:
 
   - refused: is set by the chart, from its other values
     values: [admission-listen, backend, backend-url, dns-listen, lease, metrics-address, metrics-listen,
-      rfc2136-server, state-file, tls-cert-file, tls-key-file, tsig-key-file, url, webhook-listen,
+      rfc2136-server, site, state-file, tls-cert-file, tls-key-file, tsig-key-file, url, webhook-listen,
       webhook-provider-url]
-    lists: [nameserver, secondary]
+    lists: [nameserver, peer, secondary]
     switches: [webhook-server]
   - refused: cannot be used, since all containers read the cluster that the pod runs in
     values: [context, kubeconfig, server]

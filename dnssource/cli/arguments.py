@@ -10,7 +10,7 @@ from dnssource.settings.foreign import foreign
 from dnssource.settings.table import OPTIONS, TITLES, Option
 
 _DERIVING = ("cluster", "shared", "nodes", "health")
-_SERVING = (*_DERIVING, "listeners", "backend", "holding")
+_SERVING = (*_DERIVING, "listeners", "backend", "sites", "holding")
 
 
 class _Command(NamedTuple):

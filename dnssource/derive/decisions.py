@@ -1,7 +1,7 @@
 """Keeps each name's Decision in step with its contributions and its nodes."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -15,10 +15,12 @@ from dnssource.derive.inventory import Inventory, Moved
 from dnssource.derive.readers import Readers
 from dnssource.derive.select.decision import Decision, decide
 from dnssource.derive.select.marks import Cause, Mark, following
-from dnssource.derive.select.members import Causes, Roster
+from dnssource.derive.select.members import Causes, Membership, Roster
 from dnssource.derive.select.merge import Merged, merge
 from dnssource.derive.select.ranking import Ranking
+from dnssource.derive.select.tiers import Standing
 from dnssource.model.record import differ
+from dnssource.model.sites import Share
 from dnssource.model.steps import Steps, collect
 
 
@@ -53,6 +55,8 @@ class Decisions:
         self._readers: Readers[NameGroup] = Readers()  # by address, node name, pool and followed Service
         self._rankings: dict[Slot, Ranking] = {}
         self._new_contributions: dict[Slot, dict[str, tuple[Contribution, ...]]] = defaultdict(dict)
+        self._elsewhere: dict[tuple[str, bool], Standing] = {}  # other sites' offers, by name and whether it is a CNAME
+        self._reheard: set[Slot] = set()
         self._moved: set[NameGroup] = set()
         self._remarked: dict[NameGroup, set[str]] = defaultdict(set)
         self._regrouped: set[NameGroup] = set()  # their names or members have changed since the last snapshot
@@ -90,6 +94,17 @@ class Decisions:
             if contribution.health and contribution.health.endpoints_from:
                 self.followed.want(contribution.health.endpoints_from)
 
+    def set_elsewhere(self, name: str, shares: Sequence[Share]) -> None:
+        """Takes all that other sites offer for a name."""
+        for is_cname in (False, True):
+            self._elsewhere.pop((name, is_cname), None)
+            if alike := [share for share in shares if share.is_cname == is_cname]:
+                self._elsewhere[name, is_cname] = Standing.of(alike)
+        for decision in map(self.decisions.__getitem__, self._slots.get(name, ())):
+            elsewhere = self._elsewhere_for(name, decision.membership)
+            if not decision.is_self_sufficient or decision.floor_elsewhere != (elsewhere.floor if elsewhere else 0):
+                self._reheard.add(decision.slot)
+
     def moved(self, keys: Iterable[Moved]) -> None:
         """For nodes, addresses and pools."""
         for key in keys:
@@ -118,6 +133,11 @@ class Decisions:
                 self._leave(old)
                 changes.append(Redecided(slot, old, None))
             yield
+        for slot in self._reheard - new.keys():
+            merged = self.decisions[slot].merged
+            pending[self._groups[identity(merged)]][slot] = merged
+            yield
+        self._reheard.clear()
         stale = (*self._moved, *self._remarked.keys() - self._moved)
         for group in chain((each for each in stale if each.slots and self._refresh(each, now)), self.probing.settle()):
             names = pending[group]
@@ -127,7 +147,7 @@ class Decisions:
         self._remarked.clear()
         self.followed.keep(self._readers)
         changes += yield from collect(
-            self._decide(merged, group) for group, names in pending.items() for merged in names.values()
+            self._decide(merged, group.membership) for group, names in pending.items() for merged in names.values()
         )
         for change in changes:
             self._adopt(change)
@@ -138,13 +158,12 @@ class Decisions:
 
     def suppose(self, causes: Causes) -> list[Redecided]:
         """What other marks on some nodes would lead to. Changes nothing."""
-        changes = []
+        changes: list[Redecided] = []
         for group in {group for node in causes for group in self._involving(node)}:
             membership = group.with_relapses(group.plain.remarked(causes, causes, self.followed.endpoints))
             if group.probes:
                 membership = group.probes.apply(membership, group.membership.probed)
-            for old in map(self.decisions.__getitem__, group.slots):
-                changes.append(Redecided(old.slot, old, decide(old.merged, membership, self._rankings, old)))
+            changes += (self._decide(self.decisions[slot].merged, membership) for slot in group.slots)
         return changes
 
     def _without_endpoints(self) -> Iterator[tuple[str, Cause]]:
@@ -218,9 +237,12 @@ class Decisions:
         if group.relapses and (due := group.relapses.deadline) is not None:
             self._deadlines[group] = due
 
-    def _decide(self, merged: Merged, group: NameGroup) -> Redecided:
-        old = self.decisions.get(merged.slot)
-        return Redecided(merged.slot, old, decide(merged, group.membership, self._rankings, old))
+    def _decide(self, merged: Merged, membership: Membership) -> Redecided:
+        old, elsewhere = self.decisions.get(merged.slot), self._elsewhere_for(merged.slot.name, membership)
+        return Redecided(merged.slot, old, decide(merged, membership, self._rankings, old, elsewhere))
+
+    def _elsewhere_for(self, name: str, membership: Membership) -> Standing | None:
+        return self._elsewhere.get((name, membership.roster.is_cname))
 
     def _adopt(self, change: Redecided) -> None:
         slot, old, new = change

@@ -1,15 +1,17 @@
-"""Joins the catalog with what external-dns has sent, and makes a snapshot of both at each settling."""
+"""Joins the catalog with what external-dns and other sites have sent, and makes a snapshot at each settling."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import TypeVar
 
 from dnssource.derive.catalog import Catalog
 from dnssource.derive.contribution import Slot
 from dnssource.desired.guesses import Guesses
+from dnssource.desired.peers import Contact, PeerOffer, Peers, amended, counted_shares, differences
 from dnssource.desired.rrsets import ClaimKey, addresses_of, by_name, hosts_of, slot_of
 from dnssource.desired.snapshot import Sent, Snapshot, Update
 from dnssource.model.record import Key, Record
+from dnssource.model.sites import OfferedName
 from dnssource.model.steps import Steps
 
 _K = TypeVar("_K")
@@ -19,14 +21,22 @@ class Desired:
     """Nodes are withheld from the claims or, where we answer DNS ourselves, from the `stored` records."""
 
     def __init__(
-        self, catalog: Catalog, claims: Mapping[ClaimKey, Record], stored: Mapping[Key, Record] | None, *, synced: bool
+        self,
+        catalog: Catalog,
+        claims: Mapping[ClaimKey, Record],
+        stored: Mapping[Key, Record] | None,
+        peers: Iterable[str] = (),
+        *,
+        synced: bool,
     ) -> None:
         self._catalog = catalog
         self._follows_stored = stored is not None
         self._followed: dict[Slot, tuple[str, ...]] = {}
         self._sent = Sent(claims, {}, synced, Guesses(), stored or {}, {})
         self._indexed = self._sent._replace(claims={}, stored={})  # what the catalog has been told of
-        self._snapshot = self.empty = Snapshot(catalog.snapshot(), self._indexed, ready=False)
+        self._peers: Peers = dict.fromkeys(peers, PeerOffer())
+        self._indexed_peers: Peers = self._peers
+        self._snapshot = self.empty = Snapshot(catalog.snapshot(), self._indexed, self._peers, ready=False)
 
     def claim(self, records: Iterable[Record], guesses: Guesses | None) -> None:
         """Replaces the claims. A sync gives its `guesses` too."""
@@ -36,6 +46,12 @@ class Desired:
 
     def store(self, records: Mapping[Key, Record]) -> None:
         self._sent = self._sent._replace(stored=records)
+
+    def hear(self, site: str, changes: Mapping[str, OfferedName | None]) -> None:
+        self._peers = {**self._peers, site: amended(self._peers[site], changes)}
+
+    def set_contact(self, site: str, contact: Contact) -> None:
+        self._peers = {**self._peers, site: self._peers[site]._replace(contact=contact)}
 
     def settling(self, now: float) -> Steps[Update | None]:
         """None until the cluster has been read."""
@@ -49,12 +65,21 @@ class Desired:
         )
         if stored if self._follows_stored else claimed:
             yield from self._follow((sent.stored if self._follows_stored else sent.claims).values())
+        offered = yield from self._follow_peers()
         settled = yield from self._catalog.settling(now)
         if not self._catalog.complete:
             return None
-        before, self._snapshot = self._snapshot, Snapshot(self._catalog.snapshot(), self._sent, ready=True)
+        before, self._snapshot = self._snapshot, Snapshot(self._catalog.snapshot(), self._sent, self._peers, ready=True)
         changes, marks, problems, probes, gaps = settled
-        return Update(before, self._snapshot, changes, marks, problems, probes, claimed, stored, gaps)
+        return Update(before, self._snapshot, changes, marks, problems, probes, claimed, stored, offered, gaps)
+
+    def _follow_peers(self) -> Steps[Set[str]]:
+        offered, recounted = yield from differences(self._indexed_peers, self._peers)
+        self._indexed_peers = self._peers
+        for name in recounted:
+            self._catalog.names.set_elsewhere(name, list(counted_shares(self._peers, name)))
+            yield
+        return offered
 
     def _follow(self, records: Iterable[Record]) -> Steps[None]:
         slots: dict[Slot, tuple[str, ...]] = defaultdict(tuple)

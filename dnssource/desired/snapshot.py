@@ -1,6 +1,6 @@
 """The one answer to "what should this name hold?", as of one moment."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,12 +12,13 @@ from dnssource.derive.gaps import Gap
 from dnssource.derive.node_marks import MarkChange
 from dnssource.derive.select.decision import Decision
 from dnssource.desired.guesses import Guesses
+from dnssource.desired.peers import Peers
 from dnssource.desired.rrsets import ClaimKey, addresses_of, clash, hosts_of, slot_of, spelled
 from dnssource.model.errors import Problem
 from dnssource.model.names import fold
 from dnssource.model.objects import Ref
 from dnssource.model.probe import Orders
-from dnssource.model.record import Key, Record
+from dnssource.model.record import LEADING_TYPES, Key, Record
 
 _DERIVED_TYPES = ("A", "AAAA", "CNAME", "SRV")
 
@@ -36,9 +37,9 @@ class Sent(NamedTuple):
 class Snapshot:
     """Derived records and external-dns's claims, under the marks of its moment. It never changes."""
 
-    def __init__(self, derived: Derived, sent: Sent, *, ready: bool) -> None:
+    def __init__(self, derived: Derived, sent: Sent, peers: Peers, *, ready: bool) -> None:
         self.ready = ready  # the cluster has been read. Until then there are no names
-        self.derived, self.sent = derived, sent
+        self.derived, self.sent, self.peers = derived, sent, peers
         self.rules, self.nodes, self.names = derived.rules, derived.nodes, derived.names
 
     def record(self, key: Key, resource: str = "") -> Record | None:
@@ -87,6 +88,15 @@ class Snapshot:
         if decisions := self.decisions(record.key.name):
             return any(decision.membership.roster.members and not decision.merged.own for decision in decisions)
         return any(map(self.nodes.have, spelled(record)))
+
+    def emptied(self) -> Iterator[Record]:
+        """With their TTLs, the records of the names that have nodes and list none of them now."""
+        for decision in self.names.decisions.values():
+            if decision.lists_no_member and decision.slot.sender is None:
+                yield from (decision.merged.address_record(kind, ()) for kind in decision.membership.roster.addresses)
+            elif decision.lists_no_member:
+                stored = (r for r in self.sent.stored_at.get(decision.slot.name, ()) if r.type in LEADING_TYPES)
+                yield from (replace(record, ttl=record.ttl or self.rules.addressing.default_ttl) for record in stored)
 
     # Who gets a name that both external-dns and dnssource want
 
@@ -176,6 +186,7 @@ class Update(NamedTuple):
     probes: Orders
     claimed: Set[str]  # the names whose claims changed
     stored: Set[str]  # the names whose stored records changed
+    offered: Set[str]  # the names that another site offers differently
     gaps: Sequence[Gap]  # only in the first
     took_over: bool = False  # this replica has just become the Lease's holder
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import is_not
@@ -85,6 +86,7 @@ class Drains:
             old = ledger.entries.get(node)
             # A new snapshot may want a left-over record again, or let go of a name that kept the node.
             is_open = old and (old.verdict.delays or (is_changed and (old.verdict.keeps or self._has_exceptions(old))))
+            is_open = is_open or self._history.replica_doubt.until > self._now()
             if old and not is_open and old.marks == self._marks(node) and not ledger.is_stale(node, old):
                 continue
             await self._engine.current()
@@ -115,6 +117,9 @@ class Drains:
     def _in_doubt(self) -> Iterator[Obstacle]:
         """What any replica knows to be missing from its own view."""
         yield from (Obstacle("", Why.BLIND, watch.resource) for watch in self._engine.feed.watches() if watch.error)
+        until, why = self._history.replica_doubt
+        if until > self._now():
+            yield Obstacle("", Why.REPLICA, ttl=math.ceil(until - self._now()), note=why)
         if self._engine.is_behind:
             yield Obstacle("", Why.UNSETTLED)
 

@@ -17,6 +17,7 @@ _REASONS = {
     Why.INHERITED: "a write by the Lease's last holder may still land",
     Why.UNJUDGED: "the Lease's holder has not judged it yet",
     Why.BLIND: "the {} watch is failing",
+    Why.REPLICA: "another replica of this site may have offered it lately",
     Why.UNSETTLED: "a change is still being applied",
 }
 

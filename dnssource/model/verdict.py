@@ -19,6 +19,7 @@ class Why(StrEnum):
     INHERITED = auto()  # a write of the Lease's last holder may still land
     UNJUDGED = auto()  # we stand by, and lack the holder's word
     BLIND = auto()  # a watch is failing, so the node may have been uncordoned
+    REPLICA = auto()  # another replica of this site may have offered the node to other sites
     UNSETTLED = auto()  # a change is still being applied
 
 

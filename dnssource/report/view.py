@@ -15,6 +15,7 @@ from dnssource.runtime.engine import Engine
 from dnssource.runtime.noticeboard import Noticeboard
 from dnssource.served.history import History
 from dnssource.served.targets import Targets
+from dnssource.sites.site import Site
 from dnssource.state.ledger import Ledger
 from dnssource.state.memory import Saver
 
@@ -35,6 +36,7 @@ class View:
     saver: Saver
     board: Noticeboard
     ledger: Ledger | None
+    site: Site | None
     ttl_choice: TtlChoice
     reach: Reach = field(default_factory=Reach)
 

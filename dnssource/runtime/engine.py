@@ -10,6 +10,7 @@ from dnssource.derive.decisions import Redecided
 from dnssource.derive.rules import Rules
 from dnssource.desired.desired import Desired
 from dnssource.desired.guesses import Guesses
+from dnssource.desired.peers import Contact
 from dnssource.desired.rrsets import ClaimKey
 from dnssource.desired.snapshot import Snapshot, Update
 from dnssource.model.annotated import Annotated, AnnotationQuery, QueryState
@@ -20,6 +21,7 @@ from dnssource.model.objects import AddressOwner, Node, Object, Pod, PodQuery, R
 from dnssource.model.pacing import paced
 from dnssource.model.probe import Probe, Result
 from dnssource.model.record import Key, Record
+from dnssource.model.sites import OfferedName
 from dnssource.model.steps import Steps, batches
 
 _POD_PATIENCE = 5  # seconds for which a slice may name a Pod that its own watch has not brought
@@ -33,7 +35,7 @@ class NotReady(Failure):
 class Engine:
     """Whatever changes what is desired waits in the inbox. Changes that arrive together are settled together.
 
-    The keywords are what the last run left. `stored` is None unless we answer DNS ourselves.
+    `peers` are the other sites. The keywords are what the last run left. `stored` is None unless we answer DNS.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Engine:
         rules: Rules,
         feed: Feed,
         clock: Clock = SYSTEM_CLOCK,
+        peers: Iterable[str] = (),
         *,
         deleted: Mapping[str, str] = {},
         claims: Mapping[ClaimKey, Record] = {},
@@ -50,7 +53,7 @@ class Engine:
         self.feed = feed
         self.clock = clock
         self._catalog = Catalog(rules, deleted, _POD_PATIENCE if feed.lookup else 0)
-        self._desired = Desired(self._catalog, claims, stored, synced=synced)
+        self._desired = Desired(self._catalog, claims, stored, peers, synced=synced)
         self.snapshot: Snapshot = self._desired.empty  # the latest that every consumer has dealt with
         self._inbox: deque[Callable[[], object]] = deque()
         self._received = self._settled = self._last_node_change = 0  # counts of the inbox's entries
@@ -128,7 +131,7 @@ class Engine:
     def listed(self) -> None:
         self._take(partial(setattr, self, "_listed", True))
 
-    # From the prober, external-dns and the election
+    # From the prober, external-dns, the other sites and the election
 
     def set_results(self, results: Mapping[Probe, Result]) -> None:
         self._take(partial(self._catalog.set_results, results))
@@ -148,6 +151,12 @@ class Engine:
 
     def remember(self, addresses: Mapping[str, AddressOwner]) -> None:
         self._take(partial(self._catalog.remember, addresses))
+
+    def hear(self, site: str, changes: Mapping[str, OfferedName | None]) -> None:
+        self._take(partial(self._desired.hear, site, changes))
+
+    def set_contact(self, site: str, contact: Contact) -> None:
+        self._take(partial(self._desired.set_contact, site, contact))
 
     def took_over(self) -> None:
         self._took_over = True

@@ -4,7 +4,9 @@ A name may be served as the backend holds it, as a write that may yet land has i
 server has not left behind. A target that drops out of all three stays in caches for its TTL.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from itertools import chain
 from typing import NamedTuple
 
 from dnssource.desired.snapshot import Snapshot, Update
@@ -22,6 +24,11 @@ class Inherited(NamedTuple):
 
     lands_until: float  # a write of its own may land until then
     cached_for: float  # seconds for which caches may keep whatever it served or wrote
+
+
+class Doubt(NamedTuple):
+    until: float
+    why: str
 
 
 class History:
@@ -48,6 +55,7 @@ class History:
         self.awaits_sync = False  # we may have served names that only external-dns knows of
         self.inherited: Inherited | None = None  # until a listing shows what became of it
         self.vouched: dict[str, Wait | None] = {}  # nodes that the last holder had seen leave, with their deadlines
+        self.replica_doubt = Doubt(-math.inf, "")  # caches may have any node from another replica of this site
         self._desired = desired
         self._servers = servers
         self._ttls = ttls
@@ -117,7 +125,7 @@ class History:
         if self.inherited and began >= self.inherited.lands_until:
             self.targets.keep_any_node(Key("", ""), int(self.inherited.cached_for), now + self.inherited.cached_for)
             self.inherited = None
-            self.suspect(self.targets.records(), now)
+            self.suspect_all(now)
 
     def suspect(self, records: Iterable[Record], until: float) -> None:
         """Until that time, any of these that lists nodes may have listed any other node."""
@@ -127,6 +135,13 @@ class History:
                 longest = record
         if longest:
             self.targets.keep_any_node(longest.key, longest.ttl, until + self.targets.delay + longest.ttl)
+
+    def suspect_all(self, until: float) -> None:
+        self.suspect(chain(self.targets.records(), self._desired.emptied()), until)
+
+    def doubt_replicas(self, why: str, ttl: int, until: float) -> None:
+        """Until that time, another replica of this site may offer any node, under that TTL."""
+        self.replica_doubt = max(self.replica_doubt, Doubt(until + self.targets.delay + ttl, why))
 
     def expire(self, now: float) -> None:
         """Only frees memory."""
@@ -182,7 +197,7 @@ class History:
             self._held[name] = union(map(self._ttls.served, records))
             self._current[name] = self._with_writes(name)
             if suspected_until is not None:
-                self.suspect(self.targets.records(), suspected_until)
+                self.suspect_all(suspected_until)
 
     def _with_writes(self, name: str) -> Records:
         return union((*self._held.get(name, ()), *(self._ttls.served(write.record) for write in self.writes.at(name))))
@@ -226,7 +241,7 @@ class History:
         if self._complete and not self._unasked and self.confirmed_at is None:
             self.confirmed_at = now
             if not self.whole:
-                self.suspect(self.targets.records(), now)
+                self.suspect_all(now)
             self.whole = True
 
 

@@ -1,5 +1,6 @@
 """What the settings mean together: which cannot be combined, and the rules and scope that they give."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from dnssource.derive.rules import ANNOTATION_PREFIXES, LEGACY_PREFIX, Addressing, Checking, Naming, Rules, Withholding
@@ -7,6 +8,7 @@ from dnssource.model.feed import Scope
 from dnssource.model.names import DomainFilter
 from dnssource.model.probe import Timing
 from dnssource.model.selector import Selector
+from dnssource.model.sites import MAX_ZONE_TEXT, SiteOptions
 from dnssource.outputs.push.providers import PROVIDERS, Provider
 from dnssource.settings.table import Settings
 
@@ -47,6 +49,30 @@ def backend_contradictions(settings: Settings) -> Iterator[str]:
         yield "--lease needs a cluster, and cannot be combined with --manifests"
     if not shared.domain_filter and (backend.backend == "rfc2136" or backend.secondary):
         yield f"{'--secondary' if backend.secondary else '--backend=rfc2136'} needs --domain-filter, to know the zones"
+    yield from _site_contradictions(settings)
+
+
+def _site_contradictions(settings: Settings) -> Iterator[str]:
+    backend, site, peers = settings.backend, settings.sites.site, settings.sites.peer
+    if not peers:
+        return
+    for needed, is_given in (
+        ("--site, this cluster's own name", site),
+        ("--backend=embedded", backend.backend == "embedded"),
+        ("--tsig-key-file, the key that all sites share", backend.tsig_key_file),
+        ("--domain-filter, to know the zones", settings.shared.domain_filter),
+    ):
+        if not is_given:
+            yield f"--peer needs {needed}"
+    if backend.secondary:
+        yield "--secondary cannot be combined with --peer: its copy would go on serving a site that has gone silent"
+    if backend.lease and not backend.verify_server:
+        yield "--peer with --lease needs --verify-server, a name for this site's replicas, which all make offers"
+    if sum(map(len, settings.shared.domain_filter)) > MAX_ZONE_TEXT:
+        yield f"with --peer, the names in --domain-filter may have {MAX_ZONE_TEXT} characters in all"
+    for name, count in Counter([site, *(name for name, _ in peers)]).items():
+        if count > 1:
+            yield f"--peer: {name} is this site's own name" if name == site else f"--peer: two sites are called {name}"
 
 
 def holding_contradictions(settings: Settings) -> Iterator[str]:
@@ -116,6 +142,11 @@ def provider_of(settings: Settings) -> Provider:
     if backend.backend == "embedded":
         return PROVIDERS["rfc2136"]._replace(lag=0)
     return PROVIDERS.get((backend.backend_provider or backend.backend).lower(), Provider())
+
+
+def site_options_of(settings: Settings) -> SiteOptions | None:
+    site, peers = settings.sites.site, settings.sites.peer
+    return SiteOptions(site, dict(peers), settings.backend.verify_server) if site and peers else None
 
 
 def is_lag_given(settings: Settings) -> bool:

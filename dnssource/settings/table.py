@@ -211,7 +211,9 @@ class BackendSettings:
         "12s",
     )
     rfc2136_server: HostPort | None = _one("HOST:PORT", "The primary behind --backend=rfc2136.", values.peer)
-    tsig_key_file: str | None = _one("FILE", "A key in BIND's format, for updates, transfers and NOTIFY.")
+    tsig_key_file: str | None = _one(
+        "FILE", "A key in BIND's format, for updates, transfers, NOTIFY and the offers of sites."
+    )
     nameserver: tuple[str, ...] = _many("NAME", "An NS record of the embedded backend's zones.", values.host_name)
     secondary: tuple[HostPort, ...] = _many("HOST:PORT", "A secondary of the embedded backend.", values.peer)
     verify_server: tuple[HostPort, ...] = _many(
@@ -232,6 +234,14 @@ class BackendSettings:
         values.lease,
     )
     push: bool = _switch("Write changed targets to another backend at once, without waiting for a sync.", "true")
+
+
+@dataclass(frozen=True)
+class Sites:
+    site: str | None = _one("NAME", "This cluster's name among those that serve the zones together.", values.site_name)
+    peer: tuple[tuple[str, HostPort], ...] = _many(
+        "NAME=HOST[:PORT]", "Another site, and the address of its DNS. Needs --tsig-key-file.", values.site_peer
+    )
 
 
 @dataclass(frozen=True)
@@ -262,6 +272,7 @@ class Settings:
     health: HealthSettings = field(metadata={"title": "Health"})
     listeners: Listeners = field(metadata={"title": "Listeners"})
     backend: BackendSettings = field(metadata={"title": "Backend"})
+    sites: Sites = field(metadata={"title": "Sites"})
     holding: Holding = field(metadata={"title": "Holding drains"})
     asking: Asking = field(metadata={"title": "Asking a running instance"})
 

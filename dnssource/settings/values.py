@@ -127,6 +127,17 @@ def url(text: str) -> str:
     raise ValueError("it is not an http:// or https:// URL")
 
 
+def site_name(text: str) -> str:
+    return matching(LABEL_NAME, "a site's name: up to 63 lower-case letters, digits and dashes")(text)
+
+
+def site_peer(text: str) -> tuple[str, HostPort]:
+    name, found, address = text.partition("=")
+    if not found:
+        raise ValueError(f"{quote(text)} is not NAME=HOST:PORT")
+    return site_name(name.strip()), name_server(address.strip())
+
+
 def lease(text: str) -> Ref:
     scope, _, name = text.partition("/")
     if not re.fullmatch(SUBDOMAIN_NAME, name):

@@ -189,11 +189,7 @@ class Rig:
         self._state = StateFile(self.state_file and str(self.state_file))
         rules = rules_of(given, DEFAULT_TTL if self.embedded else 0)
         clock = virtual.clock(started=now())
-        if self.embedded:
-            self.secondary.zones, self.secondary.confirmed_serial = Zones(["example.org"], [], DEFAULT_TTL), 0
-            backend = Embedded(self.secondary.zones, self.secondary, given.backend.startup_grace, given.shared.dry_run)
-        else:
-            backend = Pushed(self.provider, push_options_of(given))
+        backend = self._embedded(given, clock) if self.embedded else Pushed(self.provider, push_options_of(given))
         draining = draining_of(given, Network(self.provider.look_up, self.provider.ask))
         prober = Prober(timing_of(given), clock, 100, self._probe)
         feed, replicas = self.cluster, self._replicas(clock)
@@ -230,6 +226,10 @@ class Rig:
         await asyncio.gather(*ours, return_exceptions=True)
         await self.provider.close()
         self._state.close()
+
+    def _embedded(self, given, clock):
+        self.secondary.zones, self.secondary.confirmed_serial = Zones(["example.org"], [], DEFAULT_TTL), 0
+        return Embedded(self.secondary.zones, self.secondary, given.backend.startup_grace, given.shared.dry_run)
 
     def _replicas(self, clock):
         return None

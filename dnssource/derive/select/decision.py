@@ -12,6 +12,7 @@ from dnssource.derive.select.marks import SPARE
 from dnssource.derive.select.members import Membership, Tolerated
 from dnssource.derive.select.merge import Merged
 from dnssource.derive.select.ranking import Ranking
+from dnssource.derive.select.tiers import Standing, tolerated_among
 from dnssource.model.errors import Problem
 from dnssource.model.record import Record
 
@@ -33,7 +34,8 @@ class Decision(Struct, frozen=True, gc=False):
     membership: Membership
     tolerated: Tolerated
     pick: Pick | None  # None where the name is too small to be capped
-    records: tuple[Record, ...]
+    records: tuple[Record, ...]  # where several sites share the name, those that this one offers
+    floor_elsewhere: int = 0  # the highest that another site has for the name
 
     @property
     def slot(self) -> Slot:
@@ -41,7 +43,16 @@ class Decision(Struct, frozen=True, gc=False):
 
     @property
     def floor(self) -> int:
+        return max(self.own_floor, self.floor_elsewhere)
+
+    @property
+    def own_floor(self) -> int:
         return _floor(self.merged, self.membership)
+
+    @property
+    def is_self_sufficient(self) -> bool:
+        """Whether this site's sound members meet the floor, so that it offers the same whatever the others have."""
+        return not self.membership.probed.ignored and _unmarked(self.membership) >= self.floor
 
     @property
     def falling_back(self) -> bool:
@@ -75,6 +86,11 @@ class Decision(Struct, frozen=True, gc=False):
         """The members whose addresses are in the records."""
         return self.pick.nodes if self.pick else filter(self.admits, self.membership.roster.members)
 
+    @property
+    def lists_no_member(self) -> bool:
+        """It has some, and other sites serve in their place or the floor is 0."""
+        return bool(self.membership.roster.members) and next(iter(self.listed), None) is None
+
     def admits(self, member: str) -> bool:
         """Whether the member is listed, or would be but for the cap."""
         return self.membership.admits(member, self.tolerated)
@@ -93,8 +109,27 @@ def _floor(merged: Merged, membership: Membership) -> int:
     return min(floor, 1) if membership.roster.is_cname else floor
 
 
-def decide(merged: Merged, membership: Membership, rankings: dict[Slot, Ranking], last: Decision | None) -> Decision:
-    tolerated = tolerated_by(membership, _floor(merged, membership)) if membership.marks else ()
+def _unmarked(membership: Membership) -> int:
+    return len(membership.roster) - len(membership.marks)
+
+
+def _tolerated(merged: Merged, membership: Membership, elsewhere: Standing | None) -> Tolerated:
+    floor, unmarked = _floor(merged, membership), _unmarked(membership)
+    if elsewhere and unmarked < (floor := max(floor, elsewhere.floor)):
+        return tolerated_among(elsewhere, membership, merged.priority, floor)
+    return tolerated_by(unmarked, membership.groups, floor)
+
+
+def decide(
+    merged: Merged,
+    membership: Membership,
+    rankings: dict[Slot, Ranking],
+    last: Decision | None,
+    elsewhere: Standing | None = None,
+) -> Decision:
+    """`elsewhere` is what other sites offer for the name."""
+    tolerated = _tolerated(merged, membership, elsewhere) if membership.marks else ()
+    floor_elsewhere = elsewhere.floor if elsewhere else 0
     picked = None
     if membership.roster.is_cname:
         picked = pick_host(membership, tolerated)
@@ -106,9 +141,9 @@ def decide(merged: Merged, membership: Membership, rankings: dict[Slot, Ranking]
         if not (last and kept and kept.holds(last.membership, membership, ranking)):
             picked = pick(membership, tolerated, merged.cap, ranking)
         elif last.merged is merged:
-            return Decision(merged, membership, tolerated, kept, last.records)
+            return Decision(merged, membership, tolerated, kept, last.records, floor_elsewhere)
         else:
             picked = kept
     addresses = picked.addresses if picked else membership.admitted(tolerated)
     records = tuple(merged.address_record(kind, targets) for kind, targets in addresses.items())
-    return Decision(merged, membership, tolerated, picked, records + merged.fixed)
+    return Decision(merged, membership, tolerated, picked, records + merged.fixed, floor_elsewhere)

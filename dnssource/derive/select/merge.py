@@ -24,6 +24,10 @@ class Merged(Struct, frozen=True, gc=False):
     problems: tuple[Problem, ...]
     own: bool
 
+    @property
+    def priority(self) -> int:
+        return min(each.terms.priority for each in self.contributions)
+
     def floor(self, members: int) -> int:
         return max((floor.of(members) for floor in self.floors), default=0)
 

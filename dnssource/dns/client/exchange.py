@@ -5,8 +5,9 @@ import contextlib
 import socket
 import struct
 import time
-from collections.abc import AsyncIterator, Iterator, Set
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Set
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import dns.exception
 import dns.flags
@@ -37,9 +38,15 @@ _KEY_TROUBLE: dict[type[Exception], str] = {
 }
 _QUESTION_TIMEOUT = 3.0  # seconds
 
+_T = TypeVar("_T")
+
 
 class ExchangeError(Failure):
     """No trustworthy reply came. The message gives the cause, and leaves naming the server to the caller."""
+
+
+class Untrusted(ExchangeError):
+    """A reply came, and something is wrong with it or with the key."""
 
 
 class Reply(NamedTuple):
@@ -74,7 +81,7 @@ class Replies:
             self._verify(wire, signature)
         id, flags, *_ = HEADER.unpack_from(wire)
         if id != self._id or (flags ^ self._flags) & OPCODE or not flags & dns.flags.QR:
-            raise ExchangeError("its reply is not for our request")
+            raise Untrusted("its reply is not for our request")
         rcode = dns.rcode.from_flags(flags, 0)
         # Servers leave some errors unsigned, and believing one does no harm.
         if first and rcode in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
@@ -84,13 +91,13 @@ class Replies:
     def check_signed(self) -> None:
         """The first and the last message must be signed, which covers those between (RFC 8945 section 5.3.1)."""
         if self._key and not self._signed:
-            raise ExchangeError("its reply is not signed")
+            raise Untrusted("its reply is not signed")
 
     def _verify(self, wire: bytes, signature: Signature | None) -> None:
         self._signed = bool(signature)
         if signature:
             if not self._key:
-                raise ExchangeError("its reply is signed, and we have no key")
+                raise Untrusted("its reply is signed, and we have no key")
             start, key_name, tsig = signature
             self._context = dns.tsig.validate(  # type: ignore[no-untyped-call]
                 wire, self._key, key_name, tsig, int(time.time()), self._mac, start, self._context, multi=True
@@ -140,9 +147,9 @@ def _explained() -> Iterator[None]:
     except EOFError:
         raise ExchangeError("it closed the connection before its reply was complete") from None
     except (IndexError, struct.error):
-        raise ExchangeError("bad reply (FormError)") from None
+        raise Untrusted("bad reply (FormError)") from None
     except (dns.exception.DNSException, ValueError) as error:
-        raise ExchangeError(_KEY_TROUBLE.get(type(error), f"bad reply ({type(error).__name__})")) from None
+        raise Untrusted(_KEY_TROUBLE.get(type(error), f"bad reply ({type(error).__name__})")) from None
 
 
 async def resolve(server: HostPort) -> dict[int, list[str]]:
@@ -159,17 +166,24 @@ async def ask(server: HostPort, name: str, types: Set[str]) -> list[tuple[Record
     """The answer from each of the host's addresses that serves the name. A headless Service has several."""
     if any(rdata.key_defect(Record(name, kind, ())) for kind in types):
         return []  # no server can have such a name
+    answers = await ask_each(server, await resolve(server), partial(_ask_one, name, types))
+    return [answer for answer in answers if answer is not None]
+
+
+async def ask_each(
+    server: HostPort, families: Mapping[int, list[str]], ask_one: Callable[[HostPort], Awaitable[_T]]
+) -> list[_T]:
+    """Asks all addresses of one family. That is enough, and we may have no route for the other."""
     failures = []
-    for addresses in (await resolve(server)).values():  # one family is enough, and we may have no route for the other
+    for addresses in families.values():
         try:
-            answers = [await _ask_one(HostPort(address, server.port), name, types) for address in addresses]
-            return [answer for answer in answers if answer is not None]
+            return [await ask_one(HostPort(address, server.port)) for address in addresses]
         except ExchangeError as error:
             failures.append(error)
     raise failures[0]
 
 
-async def _ask_one(server: HostPort, name: str, types: Set[str]) -> tuple[Record, ...] | None:
+async def _ask_one(name: str, types: Set[str], server: HostPort) -> tuple[Record, ...] | None:
     """None if it refuses the name, or refers to another server."""
     records = []
     for kind in sorted(types):

@@ -1,6 +1,6 @@
 """Decides the answer to a question (RFC 1034 section 4.3.2, RFC 4592's wildcards, RFC 6672's DNAME) or a transfer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from dns.rcode import NOERROR, NOTIMP, NXDOMAIN, REFUSED, SERVFAIL, YXDOMAIN
@@ -56,7 +56,7 @@ def _step(zones: Zones, name: str, type: int) -> Answer:
     if zones.cuts and (diverted := _divert(zones, name, type, origin or "")):
         return diverted
     if name in zones.records or (name == origin and type in (SOA, NS)):
-        return _select(zones, name, type, zones.rrsets(name), origin or name)
+        return _select(zones, name, type, name, origin or name)
     if zones.coverage is Coverage.PARTIAL:
         # Not even a wildcard may answer: the name's own records may be among the missing.
         return Answer(SERVFAIL if origin else REFUSED)
@@ -64,17 +64,19 @@ def _step(zones: Zones, name: str, type: int) -> Answer:
     source = name if encloser == name else f"*.{encloser}"
     if origin is None:
         known = encloser is not None and source in zones.records
-        return _select(zones, name, type, zones.rrsets(source), name) if known else Answer(REFUSED)
+        return _select(zones, name, type, source, name) if known else Answer(REFUSED)
     if not zones.exists(source):
         return Answer(NXDOMAIN, authority=(zones.soa(origin),))
-    return _select(zones, name, type, zones.rrsets(source), origin)
+    return _select(zones, name, type, source, origin)
 
 
-def _select(zones: Zones, name: str, type: int, rrsets: Mapping[int, RRset], origin: str) -> Answer:
+def _select(zones: Zones, name: str, type: int, source: str, origin: str) -> Answer:
+    """`source` is the name itself, or the wildcard that stands for it."""
+    rrsets = zones.rrsets(source)
     # One set is enough for ANY (RFC 8482), and all of them would serve amplification attacks.
     rrset = rrsets.get(min(rrsets, default=ANY) if type == ANY else type) or rrsets.get(CNAME)
     if rrset is None:
-        return Answer(NOERROR, authority=(zones.soa(origin),))
+        return Answer(SERVFAIL) if zones.is_missing(source, type) else Answer(NOERROR, authority=(zones.soa(origin),))
     if rrset.name != name:
         return Answer(NOERROR, (rrset._replace(name=name),))
     return Answer(NOERROR, (rrset,), own=rrset.type == type and type not in (SOA, NS))
@@ -84,6 +86,8 @@ def _divert(zones: Zones, name: str, type: int, origin: str) -> Answer | None:
     """The referral or the DNAME that lies on the way from the origin down to the name."""
     for cut in reversed([cut for cut in lineage(name) if cut in zones.cuts and len(cut) > len(origin)]):
         rrsets = zones.rrsets(cut)
+        if not rrsets:  # only a silent site has it
+            return Answer(SERVFAIL)
         if NS in rrsets and (cut, type) != (name, DS):  # DS belongs to the parent's side
             hosts = [zones.rrsets(rdata.decode_name(host)) for host in rrsets[NS].rdatas]
             glue = tuple(host[family] for host in hosts for family in (A, AAAA) if family in host)

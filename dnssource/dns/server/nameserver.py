@@ -191,10 +191,12 @@ class TcpListener:
                     await _send(writer, reply)
                     continue
                 # A request with a bad signature never gets this far.
-                allowed = await self._secondaries.may_transfer(peer[0], signed=reply.query.had_tsig)
+                signed = reply.query.had_tsig
+                allowed = signed if reply.is_fetch else await self._secondaries.may_transfer(peer[0], signed=signed)
                 if allowed:
-                    self._evictable.pop(writer, None)  # strangers' connections must not cut a secondary off
-                for message in self._responder.transfer(reply, allowed):
+                    self._evictable.pop(writer, None)  # strangers' connections must not cut a secondary or a site off
+                responder = self._responder
+                for message in responder.offer(reply) if reply.is_fetch else responder.transfer(reply, allowed):
                     await _send(writer, message)
 
 

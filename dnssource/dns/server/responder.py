@@ -19,7 +19,17 @@ from dns.rdtypes.ANY.SOA import SOA as SOARecord
 from dnssource.dns.server.lookup import lookup, transfer
 from dnssource.dns.server.rotation import Rotation
 from dnssource.dns.server.zones import SERIAL_SPACE, Coverage, Rendered, Zones
-from dnssource.dns.wire.message import HEADER, IN, MAX_MESSAGE, OPCODE, RecordWriter, encode_question
+from dnssource.dns.wire.message import (
+    FETCH_NAME,
+    FETCH_TYPE,
+    HEADER,
+    IN,
+    MAX_MESSAGE,
+    OPCODE,
+    RecordWriter,
+    RRset,
+    encode_question,
+)
 from dnssource.dns.wire.rdata import decode_name
 from dnssource.dns.wire.tsig import check_query, signature_size
 
@@ -68,6 +78,11 @@ class Request(NamedTuple):
     def name(self) -> str:
         return decode_name(self.query.question[0].name.to_digestable())
 
+    @property
+    def is_fetch(self) -> bool:
+        """Whether it asks for this site's offer."""
+        return (self.name, self.query.question[0].rdtype) == (FETCH_NAME, FETCH_TYPE)
+
 
 class Responder:
     """Answers queries from the zones, for both UDP and TCP, and counts the replies by rcode."""
@@ -82,7 +97,7 @@ class Responder:
         return Counter({dns.rcode.to_text(dns.rcode.Rcode(rcode)): n for rcode, n in enumerate(self._rcodes) if n})
 
     def respond(self, packet: bytes, tcp: bool) -> bytes | Request | None:
-        """The reply, or None for silence. Over TCP, a request for a transfer is returned, to go to `transfer`."""
+        """The reply, or None for silence. Over TCP, a request that is for `transfer` or `offer` is returned."""
         plain = _PLAIN_QUERY.fullmatch(packet)
         if plain is None:
             return self._respond_in_full(packet, tcp)
@@ -97,7 +112,8 @@ class Responder:
 
     def transfer(self, request: Request, allowed: bool) -> Iterator[bytes]:
         origin = request.name
-        if not allowed or self._zones.coverage is not Coverage.COMPLETE:
+        # A copy of shared zones would go on serving offers that have expired.
+        if not allowed or self._zones.shared or self._zones.coverage is not Coverage.COMPLETE:
             yield self._error(request, REFUSED)
         elif origin not in self._zones.origins:
             yield self._error(request, NOTAUTH)
@@ -108,8 +124,23 @@ class Responder:
             for count, body in transfer(self._zones, origin):
                 yield _finish(request, Rendered(_AA, count, 0, 0, body), MAX_MESSAGE)
 
+    def offer(self, request: Request) -> Iterator[bytes]:
+        """The messages that answer a fetch. A request with a bad signature never gets this far."""
+        fetch = b"".join(each.to_digestable() for rrset in request.query.authority for each in rrset)
+        shared = self._zones.shared
+        if not (pieces := shared.reply(fetch) if shared and request.sign else None):
+            yield self._error(request, REFUSED)
+            return
+        for piece in pieces:
+            body = RecordWriter(FETCH_NAME)
+            count = body.add(RRset(FETCH_NAME, FETCH_TYPE, 0, [piece]))
+            yield _finish(request, Rendered(_AA, count, 0, 0, bytes(body.wire)), MAX_MESSAGE)
+
     def _answer(self, question: bytes) -> Rendered:
-        cache = self._zones.cache
+        zones = self._zones
+        if zones.shared:
+            zones.follow_live_sites(zones.shared)
+        cache = zones.cache
         return cache.lasting.get(question) or cache.passing.get(question) or self._render(question)
 
     def _render(self, question: bytes) -> Rendered:
@@ -163,7 +194,7 @@ class Responder:
         asked = query.question[0]
         if asked.rdclass != IN:
             return self._error(request, REFUSED)
-        if asked.rdtype in (AXFR, IXFR) and tcp:
+        if tcp and (asked.rdtype in (AXFR, IXFR) or request.is_fetch):
             return request
         # Over UDP, the SOA alone tells an IXFR client to come back over TCP (RFC 1995).
         type = SOA if asked.rdtype == IXFR else asked.rdtype

@@ -3,9 +3,9 @@
 import enum
 import struct
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from dns.rdatatype import NS, SOA
+from dns.rdatatype import AAAA, CNAME, NS, SOA, A
 
 from dnssource.dns.server.rotation import Rotation
 from dnssource.dns.wire import rdata
@@ -25,6 +25,7 @@ _NS_TTL = 300
 _REFRESH, _RETRY, _EXPIRE = 60, 10, 7 * 86400
 # Targets kept encoded: enough for the wildcards and aliases that many answers share, and quick to free in a cordon.
 _MAX_MERGED = 10_000
+_MANY_NAMES = 2000  # in one change. Finding their answers in the cache would hold up every query for too long
 _NAME_COST = 10  # a name takes about as much memory as this many targets
 
 
@@ -76,6 +77,18 @@ class Coverage(enum.Enum):
     COMPLETE = enum.auto()
 
 
+class Shared(Protocol):
+    """Holds the records of zones that several sites serve."""
+
+    def live(self) -> Sequence[str]:
+        """The other sites whose records may be served at this moment."""
+
+    def records(self, name: str, live: Sequence[str]) -> Sequence[Record]: ...
+
+    def reply(self, fetch: bytes) -> Iterator[bytes] | None:
+        """The pieces of the reply to another site's fetch. None refuses it."""
+
+
 def lineage(name: str) -> Iterator[str]:
     """The name, its parent, and so on, short of the root."""
     while name:
@@ -99,9 +112,16 @@ def _origins(domains: Sequence[str]) -> frozenset[str]:
 
 
 class Zones:
-    """Records by name. Nothing is encoded until it is asked for. With no origins, any name may have records."""
+    """Records by name. Nothing is encoded until it is asked for. With no origins, any name may have records.
 
-    def __init__(self, origins: Sequence[str], nameservers: Sequence[str], default_ttl: int) -> None:
+    Where the zones are `shared`, `records` only outlines which types each name has in any site, even a silent one.
+    """
+
+    def __init__(
+        self, origins: Sequence[str], nameservers: Sequence[str], default_ttl: int, shared: Shared | None = None
+    ) -> None:
+        self.shared = shared
+        self._live: Sequence[str] = ()  # the other sites whose records are in the answers that we keep
         self.origins = _origins([fold(origin) for origin in origins])
         self.serial = 0
         self.cache = AnswerCache()
@@ -124,7 +144,22 @@ class Zones:
     def coverage(self, coverage: Coverage) -> None:
         if coverage is not self._coverage:
             self._coverage = coverage
-            self.cache.clear()
+            self.forget_answers()
+
+    def follow_live_sites(self, shared: Shared) -> None:
+        """To be called before each answer, so that none has an offer that has expired."""
+        if (live := shared.live()) != self._live:
+            self._live = live
+            self.forget_answers()
+
+    def is_missing(self, name: str, type: int) -> bool:
+        """For a type that the name does not serve: whether it should, so that another site may know better."""
+        if not self.shared or name not in self.records:
+            return False
+        known = {rdata.TYPE_CODES[record.type] for record in self.records[name]}
+        served = self.rrsets(name).keys()
+        wanted = {A, AAAA} if type in (A, AAAA) else {type}  # a name need not have both families
+        return not served or (served.isdisjoint(wanted) and not known.isdisjoint({*wanted, CNAME}))
 
     def refusal(self, record: Record) -> str:
         """Why the record cannot be served, or nothing."""
@@ -143,6 +178,8 @@ class Zones:
         """Replaces all records of each folded name. They must have passed `refusal`."""
         self.serial = serial
         stale: list[bytes] = []
+        if len(names) > _MANY_NAMES:
+            self.cache.clear()
         for name, records in names.items():
             old = self.records.pop(name, ())
             if records:
@@ -167,7 +204,8 @@ class Zones:
         """What the name serves, by type."""
         rrsets = self._merged.get(name)
         if rrsets is None:
-            rrsets = self.merge(name, self.records.get(name, ()))
+            records = self.shared.records(name, self._live) if self.shared else self.records.get(name, ())
+            rrsets = self.merge(name, records)
             if self._merged_size > _MAX_MERGED:
                 self._merged.clear()
                 self._merged_size = 0
@@ -199,6 +237,11 @@ class Zones:
 
     def ns(self, origin: str) -> RRset:
         return RRset(origin, NS, _NS_TTL, self._nameservers)
+
+    def forget_answers(self) -> None:
+        self.cache.clear()
+        self._merged.clear()
+        self._merged_size = 0
 
     def _count(self, name: str, step: int) -> None:
         for ancestor in lineage(name.partition(".")[2]):

@@ -26,6 +26,8 @@ OPCODE = 0x7800  # its bits among the flags
 MAX_MESSAGE = 65535
 MAX_CONTENT = MAX_MESSAGE - 400  # leaves room for an OPT record and the longest TSIG record
 POINTER_REACH = 0x4000  # a name further into the message cannot be referred to
+# The question with which one site fetches another's offer. The type is one for private use (RFC 6895).
+FETCH_NAME, FETCH_TYPE = "offer.dnssource.invalid", 65280
 
 _FIELDS = struct.Struct("!HHI")  # type, class, TTL
 _OVERHEAD = _FIELDS.size + 2  # and the rdata's length

@@ -21,7 +21,7 @@ from dns.rdtypes.ANY.TSIG import TSIG
 from dnssource.dns.wire.message import HEADER
 from dnssource.model.errors import UsageError, quote
 
-_FUDGE = 300  # seconds that clocks may differ, as RFC 8945 recommends
+FUDGE = 300  # seconds that clocks may differ, as RFC 8945 recommends
 _MAX_KEY_FILE = 16 * 1024  # characters. A key takes about a hundred.
 _ALGORITHMS = ("hmac-md5", "hmac-sha1", "hmac-sha224", "hmac-sha256", "hmac-sha384", "hmac-sha512")
 # Base64 can hold `//`, so strings and words are taken whole before a comment can start in them.
@@ -45,7 +45,7 @@ class Signer:
             now, error, other = bad_time, dns.rcode.BADTIME, now.to_bytes(6)
         id = int.from_bytes(message[:2])
         blank = TSIG(  # type: ignore[no-untyped-call]
-            dns.rdataclass.ANY, dns.rdatatype.TSIG, self._key.algorithm, now, _FUDGE, b"", id, error, other
+            dns.rdataclass.ANY, dns.rdatatype.TSIG, self._key.algorithm, now, FUDGE, b"", id, error, other
         )
         tsig, self._context = dns.tsig.sign(  # type: ignore[no-untyped-call]
             message, self._key, blank, now, self._request_mac, self._context, multi=True

@@ -1,7 +1,7 @@
 """The embedded backend: each name answers with its derived records and those that external-dns has stored."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from dnssource.runtime.noticeboard import Noticeboard
 from dnssource.served.history import History
 from dnssource.served.lag import SECONDARIES
 from dnssource.served.targets import Records, as_served
+from dnssource.sites.site import Site
 from dnssource.state.file import Facts
 
 # The serial follows the clock, so it rises across a restart even with no state file, unless changes
@@ -36,6 +37,7 @@ class Embedded(NamedTuple):
     server: Nameserver
     grace: float | None  # seconds for which a first sync is awaited. If None, only drains await it
     dry_run: bool = False
+    site: Site | None = None  # given if other sites serve the zones too
 
 
 class EmbeddedOutput:
@@ -48,9 +50,9 @@ class EmbeddedOutput:
         board: Noticeboard,
         last_run: Facts,
     ) -> None:
-        self.zones, server, self._grace, self.dry_run = embedded
+        self.zones, server, self._grace, self.dry_run, self._site = embedded
         self._secondaries = server.secondaries
-        self.serving: dict[str, Records] = {}
+        self.serving: dict[str, Records] = {}  # our own records. Among several sites, those that we offer
         self.stored_sync = last_run.stored_sync  # the stored records are all that a sync wanted
         self.reserved = self._serial = last_run.serial  # no serial above `reserved` has been served
         self._engine, self._clock, self._desired = engine, engine.clock, engine.snapshot
@@ -66,13 +68,15 @@ class EmbeddedOutput:
     async def follow(self, update: Update) -> None:
         self._desired = update.snapshot
         names = [change.slot.name for change in update.changes if change.altered or change.contributions_changed]
-        names += (*update.claimed, *update.stored)
+        names += (*update.claimed, *update.stored, *(self._site.touched(update) if self._site else ()))
+        heard = update.offered
         if update.first:
             names += (*update.snapshot.sent.stored_at, *self._history.targets.names)
+            heard = {name for offer in update.snapshot.peers.values() for name in offer.names}
         else:
             self.stored_sync |= bool(update.stored)
         # A new holder raises its serial, since the last one may have given this one to the secondaries.
-        await self._publish(names, raise_serial=update.took_over)
+        await self._publish(names, heard, raise_serial=update.took_over)
         self._history.seen_in_full(self._clock.now(), self._clock.now())
 
     async def has_all_records(self) -> None:
@@ -80,7 +84,7 @@ class EmbeddedOutput:
         self.stored_sync = True
         await self._publish(())
         if self._past_unknown and (confirmed_at := self._history.confirmed_at) is not None:
-            self._history.suspect(self._history.targets.records(), confirmed_at)
+            self._history.suspect_all(confirmed_at)
         self._past_unknown = self._history.awaits_sync = False
 
     async def run(self) -> None:
@@ -131,29 +135,41 @@ class EmbeddedOutput:
         free = (r for r in stored if not desired.gives_way(r) and not any(clash(r, other) for other in derived))
         return (*derived, *(as_served(record, self._ttl) for record in desired.withheld(free)))
 
-    async def _publish(self, names: Iterable[str], *, raise_serial: bool = False) -> None:
-        """DNS changes in one step. The first call has every name, those of our last run too."""
+    async def _publish(
+        self, names: Iterable[str], heard: Set[str] = frozenset(), *, raise_serial: bool = False
+    ) -> None:
+        """DNS changes in one step. The first call has every name, those of our last run too.
+
+        `heard` are the names that another site offers differently.
+        """
         async with self._turn:
             desired, first = self._desired, self.zones.coverage is Coverage.NONE
             answering = ((name, self._answer(desired, name)) for name in dict.fromkeys(names))
             answers = await gathered(answering, self._clock)
             changed = {name: new for name, new in answers if first or differ(new, self.serving.get(name, ()))}
-            has_all = self.stored_sync or bool(desired.sent.stored) or not self._awaits_sync
-            coverage = Coverage.COMPLETE if has_all or self._grace is None else Coverage.PARTIAL
-            if changed or raise_serial or coverage is not self.zones.coverage:
+            has_all = self.stored_sync or bool(desired.sent.stored) or not self._awaits_sync or self._grace is None
+            shown: Mapping[str, Records] = changed
+            awaits_peers = False
+            if self._site:
+                prepared = await self._site.prepare(desired, dict(answers), heard, self._board)
+                shown, awaits_peers = prepared.outlines, prepared.awaits_peers
+                self._site.adopt(prepared, has_all_names=has_all)
+            coverage = Coverage.COMPLETE if has_all and not awaits_peers else Coverage.PARTIAL
+            if changed or shown or raise_serial or coverage is not self.zones.coverage:
                 self.zones.coverage = coverage
-                await self._advance(changed)
-            if self._complete_from is None and coverage is Coverage.COMPLETE:
+                await self._advance(changed, shown)
+            if self._complete_from is None and has_all:
                 self._complete_from = self._serial
             await self._note_transfers(changed)
 
-    async def _advance(self, changed: Mapping[str, Records]) -> None:
+    async def _advance(self, changed: Mapping[str, Records], shown: Mapping[str, Records]) -> None:
+        """`changed` are our own records. The zones get `shown`, which is the same unless sites share them."""
         self._serial = (
             max(self._serial, self._secondaries.serial_ahead, int(self._clock.wall() * _TICKS_PER_SECOND) - 1) + 1
         )
         if self._serial > self.reserved:
             self.reserved = self._serial + _RESERVE
-        self.zones.update(changed, self._serial)
+        self.zones.update(shown, self._serial)
         self._secondaries.changed()
         self.serving.update(changed)
         for name in [name for name, records in changed.items() if not records]:
