@@ -137,7 +137,7 @@ groups:
     lists: [nameserver, peer, secondary]
     switches: [webhook-server]
   - refused: cannot be used, since all containers read the cluster that the pod runs in
-    values: [context, kubeconfig, server]
+    values: [context, kubeconfig, release, server]
     lists: [manifests]
   - refused: would end the container, which must keep running
     switches: [help, once, version]

@@ -17,15 +17,20 @@ class _Command(NamedTuple):
     help: str
     shown: tuple[str, ...]  # groups of flags
     accepted: tuple[str, ...]  # more groups than are shown, so that serve's flags can be pasted after `records`
+    without: tuple[str, ...] = ()  # settings of those groups that it does not take
+
+
+def _asking(help: str) -> _Command:
+    return _Command(help, ("asking", "cluster"), ("asking", "cluster"), without=("manifests",))
 
 
 COMMANDS = {
     "serve": _Command("Follow the cluster, and serve the webhook and DNS.", _SERVING, _SERVING),
     "records": _Command("Print the derived records.", _DERIVING, _SERVING),
     "explain": _Command("Tell why a name lists a node, or does not.", ("asking", *_DERIVING), tuple(TITLES)),
-    "status": _Command("Sum up a running instance.", ("asking",), ("asking",)),
-    "plan": _Command("Show where DNS differs from what it should hold.", ("asking",), ("asking",)),
-    "wait-drained": _Command("Wait until no resolver can still send traffic to a node.", ("asking",), ("asking",)),
+    "status": _asking("Sum up a running instance."),
+    "plan": _asking("Show where DNS differs from what it should hold."),
+    "wait-drained": _asking("Wait until no resolver can still send traffic to a node."),
     "adopt": _Command("Print the chart's values for taking over from an external-dns.", ("cluster",), ("cluster",)),
 }
 _OPERANDS = {
@@ -127,7 +132,7 @@ def _add_command(add_parser: Callable[..., _Parser], name: str) -> Iterator[argp
         yield parser.add_argument("--check", action="store_true", help="Exit 1 if there is any fault.")
     groups = {group: parser.add_argument_group(TITLES[group]) for group in command.shown}
     for option in OPTIONS.values():
-        if option.group in command.accepted or option.name.startswith("log_"):
+        if (option.group in command.accepted and option.name not in command.without) or option.name.startswith("log_"):
             yield _add_option(groups.get(option.group, parser).add_argument, option, shown=option.group in groups)
 
 

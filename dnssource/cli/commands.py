@@ -3,12 +3,16 @@
 import argparse
 import logging
 import sys
+from contextlib import aclosing
 
 import msgspec
 import uvloop
 
 from dnssource.cli.arguments import Arguments
-from dnssource.cli.instance import Instance, Patience, Unreachable, not_drained, wait_drained
+from dnssource.cli.asking import instance_of, local_instance
+from dnssource.cli.instance import Instance, NotFound, Unreachable
+from dnssource.cli.waiting import Patience, not_drained, wait_drained
+from dnssource.derive.rules import Rules
 from dnssource.formats.wire import encode_lines
 from dnssource.model.duration import parse_duration
 from dnssource.model.errors import Failure, UsageError
@@ -19,7 +23,7 @@ from dnssource.report.explain import Explainer
 from dnssource.report.views import DrainList, Explanation, JsonView, Plan, Status
 from dnssource.runtime.process import configure_logs
 from dnssource.settings.load import load_settings, unknown_variables
-from dnssource.settings.meaning import backend_contradictions, contradictions, holding_contradictions
+from dnssource.settings.meaning import backend_contradictions, contradictions, holding_contradictions, rules_of
 from dnssource.settings.table import Settings
 
 log = logging.getLogger(__name__)
@@ -71,15 +75,15 @@ async def _explain(settings: Settings, own: argparse.Namespace) -> None:
     subject, cordon, selector = own.subject, _nodes(own.cordon), _selector(own.selector)
     if not (subject or cordon or selector):
         raise UsageError("explain needs a NAME, an ADDRESS, node/NAME, KIND/NAMESPACE/NAME, --cordon or --selector")
-    cluster, url = settings.cluster, settings.asking.url
     explanation = None
-    if url or not (cluster.manifests or cluster.kubeconfig or cluster.context):
+    if instance := _explaining_instance(settings):
         try:
-            explanation = await Instance(url).get(
-                Explanation, "explain", subject=subject, cordon=cordon, selector=selector
-            )
-        except Unreachable as error:
-            if url:
+            async with aclosing(instance):
+                explanation = await instance.get(
+                    Explanation, "explain", subject=subject, cordon=cordon, selector=selector
+                )
+        except Failure as error:
+            if settings.asking.url or settings.asking.release or isinstance(error, NotFound):
                 raise
             log.info("%s; reading the cluster instead", error)
     if not explanation:
@@ -89,15 +93,31 @@ async def _explain(settings: Settings, own: argparse.Namespace) -> None:
     _show(explanation, own.output)
 
 
+def _explaining_instance(settings: Settings) -> Instance | None:
+    """Whoever gives flags that decide records wants their effect, which a release would not show."""
+    cluster, asking = settings.cluster, settings.asking
+    names_a_cluster = bool(cluster.kubeconfig or cluster.context)
+    if asking.url or asking.release or not (cluster.manifests or rules_of(settings, 0) != Rules()):
+        return instance_of(settings, names_a_cluster=names_a_cluster)
+    return None if cluster.manifests or names_a_cluster else local_instance()
+
+
+def _asking(settings: Settings, own: argparse.Namespace) -> aclosing[Instance]:
+    """Only a flag names a cluster here. A settings file or a variable may be shared with the instance beside us."""
+    return aclosing(instance_of(settings, names_a_cluster="kubeconfig" in own or "context" in own))
+
+
 async def _status(settings: Settings, own: argparse.Namespace) -> None:
-    status = await Instance(settings.asking.url).get(Status, "status")
+    async with _asking(settings, own) as instance:
+        status = await instance.get(Status, "status")
     _show(status, own.output)
     if own.check and status.faults:
         raise Failure(*status.faults)
 
 
 async def _plan(settings: Settings, own: argparse.Namespace) -> None:
-    plan = await Instance(settings.asking.url).get(Plan, "plan", all="true" if own.all else "false")
+    async with _asking(settings, own) as instance:
+        plan = await instance.get(Plan, "plan", all="true" if own.all else "false")
     _show(plan, own.output)
     if own.check and plan.faults:
         raise Failure(*plan.faults)
@@ -111,7 +131,12 @@ async def _wait_drained(settings: Settings, own: argparse.Namespace) -> None:
     nodes, selector = _nodes(own.nodes), _selector(own.selector)
     if not nodes and not selector:
         raise UsageError("wait-drained needs a NODE or --selector")
-    drains = await wait_drained(Instance(settings.asking.url), nodes, patience, selector=selector)
+    async with _asking(settings, own) as instance:
+        try:
+            await instance.connect()  # a short --timeout is for the node, and not for finding the release
+        except Unreachable as error:
+            log.warning("%s; trying again", error)
+        drains = await wait_drained(instance, nodes, patience, selector=selector)
     drained = all(drain.drained for drain in drains)
     _show(DrainList(drained, drains) if selector or len(nodes) > 1 else drains[0], own.output)
     if not drained:

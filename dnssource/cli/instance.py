@@ -1,29 +1,17 @@
-"""Asks a running instance: once, or for `wait-drained` until its nodes are drained, even across its restarts."""
+"""Asks a running instance one question."""
 
-import asyncio
-import math
-import shutil
-import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import closing
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import aiohttp
 import msgspec
-from msgspec.structs import replace
 from yarl import URL
 
-from dnssource.model.clock import SYSTEM_CLOCK, Clock
-from dnssource.model.duration import format_duration
-from dnssource.model.errors import Failure, printable, some
-from dnssource.report.views import Drain, NodeList
-from dnssource.settings.table import DEFAULT_WEBHOOK
+from dnssource.model.errors import Failure
 
-_TIMEOUT = aiohttp.ClientTimeout(total=15)  # seconds; `plan` waits for the backend, and all else is from memory
+ANSWER_SECONDS = 15  # `plan` waits for the backend, and all else is from memory
 _MAX_MESSAGE = 500  # characters, in case something else answers there
-_PAUSE = 0.5  # seconds between questions
-_MIN_WAIT = 2  # seconds for an answer, even with no time left
-_MAX_ADDRESSES = 100  # fit in a request line
 
 _T = TypeVar("_T")
 
@@ -36,154 +24,70 @@ class NotFound(Failure):
     """The instance does not know the node or name that was asked about."""
 
 
-class Instance:
-    """An HTTP client for a running dnssource's status routes."""
+class NothingListens(Unreachable):
+    """The connection was refused."""
 
-    def __init__(self, url: str | None) -> None:
-        self._url = URL(url or f"http://{DEFAULT_WEBHOOK}")
-        self.shown = self._url.with_user(None)
+
+class Foreign(Failure):
+    """What answers is not dnssource."""
+
+
+class _Lease(msgspec.Struct):
+    held: bool
+
+
+class Standing(msgspec.Struct):
+    """The little of /status that tells whether an instance of any release is there, and fit to answer."""
+
+    ready: bool
+    lease: _Lease | None = None
+
+
+class Instance(ABC):
+    """A client for a running dnssource's status routes. Subclasses know the way to it."""
+
+    @property
+    @abstractmethod
+    def shown(self) -> str:
+        """Where it is, for people."""
+
+    @abstractmethod
+    async def fetch(self, target: URL) -> tuple[int, bytes]:
+        """The status and the body of the reply to a GET of this path and query."""
+
+    async def connect(self) -> None:  # noqa: B027
+        """Does now whatever would make the first question slow."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Ends any connection that is kept."""
 
     async def get(self, kind: type[_T], *path: str, **query: str | Sequence[str]) -> _T:
-        try:
-            async with aiohttp.request("GET", self._url.joinpath(*path), params=query, timeout=_TIMEOUT) as reply:
-                body = await reply.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            cause = "nothing listens there" if isinstance(error, aiohttp.ClientConnectorError) else "no answer"
-            raise Unreachable(f"cannot reach dnssource at {self.shown}: {cause}") from None
+        status, body = await self.fetch(URL("/").joinpath(*path).with_query(query))
         message = body[:_MAX_MESSAGE].decode(errors="replace").strip()
-        if reply.status >= 500:
+        if status >= 500:
             raise Unreachable(f"dnssource at {self.shown} cannot answer: {message}")
-        if reply.status == 404 and not message.startswith("404"):  # else it is the route that is unknown
+        if status == 404 and kind is not Standing and not message.startswith("404"):  # else the route is unknown
             raise NotFound(message)
         try:
             return msgspec.json.decode(body, type=kind)
         except msgspec.DecodeError:
-            raise Failure(f"{self.shown} is not dnssource's webhook or status listener (HTTP {reply.status})") from None
+            raise Foreign(f"{self.shown} is not dnssource's webhook or status listener (HTTP {status})") from None
 
 
-class Patience(NamedTuple):
-    """How long to wait before giving up."""
+class AtUrl(Instance):
+    def __init__(self, url: str) -> None:
+        self._url = URL(url)
 
-    limit: float = 300
-    strict: bool = False  # unless set, the time in which only caches hold the node does not count
+    @property
+    def shown(self) -> str:
+        return str(self._url.with_user(None))
 
-
-class _Questions:
-    """Asks about some nodes, and remembers what an instance can forget in a restart."""
-
-    def __init__(self, instance: Instance, nodes: Sequence[str], selector: str, clock: Clock) -> None:
-        self._instance, self._selector, self._now = instance, selector, clock.now
-        self._nodes = dict.fromkeys(nodes)
-        self._has_matched = False
-        # Without a state file, a new instance knows nothing of a deleted node unless we tell it the addresses.
-        self._told: dict[str, dict[str, list[str]]] = {}
-        # It only ever moves later: a new instance may not know of a long TTL that the old one served.
-        self._safe_at: dict[str, float] = {}
-
-    async def ask(self, deadline: float) -> list[Drain]:
-        """About all of them each time, since the floor can take back a node that was drained."""
-        if self._selector:
-            await self._match(deadline)
-        drains = []
-        for node in self._nodes:
-            drain = await self._get(Drain, deadline, "drained", node, **self._told.get(node, {}))
-            self._told[node] = {"address": [*drain.hosts, *drain.addresses][:_MAX_ADDRESSES] or [""]}
-            if drain.remaining:
-                self._safe_at[node] = max(self._safe_at.get(node, 0), self._now() + drain.remaining)
-            remaining = round(max(self._safe_at.get(node, 0) - self._now(), 0), 3)
-            drains.append(replace(drain, drained=not drain.holds and not remaining, remaining=remaining))
-        return drains
-
-    async def _match(self, deadline: float) -> None:
-        """A node that has matched stays among them, even once it is deleted."""
+    async def fetch(self, target: URL) -> tuple[int, bytes]:
+        url = self._url.joinpath(target.raw_path.lstrip("/"), encoded=True).with_query(target.query)
         try:
-            found = await self._get(NodeList, deadline, "nodes", selector=self._selector)
-        except NotFound:
-            if not self._has_matched:
-                raise
-        else:
-            self._nodes, self._has_matched = self._nodes | dict.fromkeys(found.nodes), True
-
-    async def _get(self, kind: type[_T], deadline: float, *path: str, **query: str | Sequence[str]) -> _T:
-        try:
-            async with asyncio.timeout(max(deadline - self._now(), _MIN_WAIT)):
-                return await self._instance.get(kind, *path, **query)
-        except TimeoutError:
-            raise Unreachable(f"cannot reach dnssource at {self._instance.shown}: no answer") from None
-
-
-async def wait_drained(
-    instance: Instance, nodes: Sequence[str], patience: Patience, clock: Clock = SYSTEM_CLOCK, *, selector: str = ""
-) -> list[Drain]:
-    """The last answers: all drained, or as they stood when the time ran out."""
-    now = clock.now()
-    deadline = now + patience.limit
-    questions = _Questions(instance, nodes, selector, clock)
-    counting = False  # only caches hold the nodes, so the end is known
-    with closing(_Progress()) as progress:
-        while True:
-            drains, failure = [], None
-            try:
-                drains = await questions.ask(deadline)
-            except Unreachable as error:
-                failure = error
-            before, now = now, clock.now()
-            if counting and not patience.strict:
-                deadline += now - before
-            counting = not failure and not any(drain.holds for drain in drains)
-            out_of_time = now >= deadline and (patience.strict or not counting)
-            if not failure:
-                if out_of_time or all(drain.drained for drain in drains):
-                    return drains
-                progress.show(_states(drains), counting=counting)
-            elif out_of_time:
-                raise failure
-            else:
-                progress.show(str(failure), lasting=False)
-            await asyncio.sleep(min(_PAUSE, deadline - now) if patience.strict else _PAUSE)
-
-
-def not_drained(drains: Sequence[Drain], patience: Patience) -> Failure:
-    after = format_duration(patience.limit)
-    return Failure(
-        *(f"{each.node} is not drained after {after}: {_state(each)}" for each in drains if not each.drained)
-    )
-
-
-def _states(drains: Sequence[Drain]) -> str:
-    """Of the nodes that something holds, or else of the one that caches keep longest."""
-    if len(drains) == 1:
-        return _state(drains[0])
-    by_state: dict[str, list[str]] = {}
-    for drain in [each for each in drains if each.holds] or [max(drains, key=lambda each: each.remaining)]:
-        by_state.setdefault(_state(drain), []).append(drain.node)
-    return " | ".join(f"{some(nodes)}: {state}" for state, nodes in by_state.items())
-
-
-def _state(drain: Drain) -> str:
-    if not drain.holds:
-        return f"out of every shared name, but caches may keep it for {format_duration(math.ceil(drain.remaining))}"
-    by_reason: dict[str, list[str]] = {}
-    for hold in drain.holds:
-        by_reason.setdefault(hold.reason, []).extend(filter(None, [hold.name]))
-    return "; ".join(f"{some(names)}: {reason}" if names else reason for reason, names in by_reason.items())
-
-
-class _Progress:
-    """A countdown on a terminal. In a pipe, a line for each change of state."""
-
-    def __init__(self) -> None:
-        self._live = sys.stderr.isatty()
-        self._state = ""
-
-    def close(self) -> None:
-        self.show("", lasting=False)
-
-    def show(self, text: str, *, counting: bool = False, lasting: bool = True) -> None:
-        state = "counting" if counting else text
-        if self._live:
-            width = shutil.get_terminal_size().columns - 1
-            print(f"\r\x1b[K{printable(text)[:width]}", end="", file=sys.stderr, flush=True)
-        elif lasting and state != self._state:
-            print(f"waiting: {printable(text)}", file=sys.stderr)
-            self._state = state
+            async with aiohttp.request("GET", url, timeout=aiohttp.ClientTimeout(ANSWER_SECONDS)) as reply:
+                return reply.status, await reply.read()
+        except aiohttp.ClientConnectorError:
+            raise NothingListens(f"cannot reach dnssource at {self.shown}: nothing listens there") from None
+        except (aiohttp.ClientError, TimeoutError):
+            raise Unreachable(f"cannot reach dnssource at {self.shown}: no answer") from None

@@ -23,6 +23,8 @@ def contradictions(settings: Settings) -> Iterator[str]:
     cluster, shared = settings.cluster, settings.shared
     if cluster.manifests and (cluster.kubeconfig or cluster.context):
         yield "--manifests cannot be combined with --kubeconfig or --context"
+    if settings.asking.release and (settings.asking.url or cluster.manifests):
+        yield "--release cannot be combined with --url or --manifests"
     if "none" in shared.source and len(shared.source) > 1:
         yield "--source=none cannot be combined with another source"
     if shared.ignore_hostname_annotation and not shared.fqdn_template:

@@ -259,7 +259,12 @@ class Holding:
 
 @dataclass(frozen=True)
 class Asking:
-    url: str | None = _one("URL", f"Its webhook or status listener; otherwise http://{DEFAULT_WEBHOOK}.", values.url)
+    url: str | None = _one(
+        "URL",
+        f"Its webhook or status listener. Without it: http://{DEFAULT_WEBHOOK}, then the release.",
+        values.url,
+    )
+    release: str | None = _one("[NAMESPACE/]NAME", "The release to ask, if the cluster has several.", values.release)
 
 
 @dataclass(frozen=True)

@@ -143,3 +143,9 @@ def lease(text: str) -> Ref:
     if not re.fullmatch(SUBDOMAIN_NAME, name):
         raise ValueError(f"{quote(text)} is not a Lease's NAMESPACE/NAME")
     return Ref("lease", namespace(scope), name)
+
+
+def release(text: str) -> str:
+    if not re.fullmatch(f"({LABEL_NAME}/)?{SUBDOMAIN_NAME}", text):
+        raise ValueError(f"{quote(text)} is not NAME or NAMESPACE/NAME")
+    return text

@@ -155,4 +155,4 @@ def test_help_and_version_import_nothing_slow(args):
 
 def test_help_groups_the_flags():
     text = run("serve", "--help").stdout + run("status", "--help").stdout
-    assert [line[:-1] for line in text.splitlines() if line[:-1] in TITLES.values()] == list(TITLES.values())
+    assert [line[:-1] for line in text.splitlines() if line[:-1] in TITLES.values()] == [*TITLES.values(), "Cluster"]

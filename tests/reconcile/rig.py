@@ -6,7 +6,8 @@ import functools
 import inspect
 
 from dnssource.app import draining_of, push_options_of
-from dnssource.cli.instance import NotFound, Patience, Unreachable, wait_drained
+from dnssource.cli.instance import NotFound, Unreachable
+from dnssource.cli.waiting import Patience, wait_drained
 from dnssource.dns.server.zones import Zones
 from dnssource.drain.gate import Gate
 from dnssource.model.annotated import Annotated, QueryState, relevant

@@ -4,7 +4,8 @@ import math
 
 import pytest
 
-from dnssource.cli.instance import NotFound, Patience, wait_drained
+from dnssource.cli.instance import NotFound
+from dnssource.cli.waiting import Patience, wait_drained
 from dnssource.report.explain import Explainer, Unknown
 from tests.derive.test_choosing import ACCESS, FIVE, POOLS, PROBE, SELECTOR, hosts, named, pooled, private, public
 from tests.lab import virtual

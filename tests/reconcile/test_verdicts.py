@@ -2,7 +2,8 @@
 
 import pytest
 
-from dnssource.cli.instance import NotFound, Patience
+from dnssource.cli.instance import NotFound
+from dnssource.cli.waiting import Patience
 from dnssource.model.record import Record
 from tests.lab.objects import external_name, ingress, load_balancer, node
 from tests.reconcile.provider import now

@@ -77,6 +77,12 @@ class Credentials:
         self._loaded_at = self._due_at = 0.0
         self._error = ""
         self._lock = asyncio.Lock()
+        self.namespace = "default"  # the context's, once it is loaded
+
+    @property
+    def has_kubeconfig(self) -> bool:
+        files = (os.path.expanduser(path) for path in self._paths.split(os.pathsep))
+        return not self._in_cluster and any(map(os.path.isfile, files))
 
     async def current(self) -> Access:
         """Only the first call can fail. If a later load fails, the last credentials stay: they may still be good."""
@@ -126,6 +132,7 @@ class Credentials:
             raise UsageError(f"{problem}; --context can be: {', '.join(map(quote, contexts)) or 'nothing'}")
         loader = kubernetes.KubeConfigLoader(merger.config, active_context=self._context, config_base_path=None)
         user, cluster = (_entry(merger.config, contexts[self._context], kind) for kind in ("user", "cluster"))
+        self.namespace = contexts[self._context]["context"].safe_get("namespace") or "default"
         if not cluster.fields.get("server"):
             raise UsageError("its cluster has no server")
         impersonation, due_at = _impersonation(user.fields), None

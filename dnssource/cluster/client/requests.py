@@ -2,8 +2,8 @@
 
 import os
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import NamedTuple
 
 import aiohttp
@@ -16,6 +16,7 @@ from dnssource.model.errors import Failure
 DENIED = "denied the request"  # how the API server introduces an admission webhook's words
 _CONNECT_SECONDS = 10  # with the TLS handshake
 _SILENCE_SECONDS = 30  # a busy server queues a request for at most 15 s
+_GOODBYE_SECONDS = 1  # for a WebSocket's other end, whose node may be dead
 _MAX_RETRY_AFTER = 60  # a server asks for at most 32 s
 _MAX_LINE = 16 * 2**20  # etcd takes objects of 1.5 MiB, which JSON can make several times larger
 _MAX_STATUS = 2**16  # a Status is a few hundred bytes; a proxy's error page is of no interest
@@ -128,13 +129,40 @@ class ApiClient:
                 raise ApiError("the API server's reply was cut off")
 
     @asynccontextmanager
+    async def websocket(
+        self, target: ApiPath, query: Mapping[str, str], protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        async def tell_refusal(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            """aiohttp's own error would lack the server's words."""
+            if (response := await send(request)).status >= 300:
+                async with response:
+                    raise refusal("get", target, await response.content.read(_MAX_STATUS), response.status)
+            return response
+
+        access = await self._credentials.current()
+        async with AsyncExitStack() as stack:
+            session = await stack.enter_async_context(aiohttp.ClientSession(middlewares=[tell_refusal]))
+            with _reaching(access):
+                opening = session.ws_connect(
+                    access.server.joinpath(*target.path).with_query(query),
+                    protocols=[protocol],
+                    headers=[("User-Agent", _USER_AGENT), *_identity(access)],
+                    ssl=access.tls,
+                    server_hostname=access.tls_name,
+                    proxy=access.proxy,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=_GOODBYE_SECONDS),
+                )
+                socket = await stack.enter_async_context(opening)
+            yield socket
+
+    @asynccontextmanager
     async def _request(
         self, verb: str, target: ApiPath, query: Mapping[str, str], body: object, limits: aiohttp.ClientTimeout
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         async def send(access: Access) -> aiohttp.ClientResponse:
-            headers = list(access.impersonation)
-            if access.authorization:
-                headers.append(("Authorization", access.authorization))
+            headers = _identity(access)
             if target.metadata_only:
                 headers.append(("Accept", _METADATA_ONLY.format("List" if verb == "list" else "")))
             if body:
@@ -154,7 +182,7 @@ class ApiClient:
             )
 
         access = await self._credentials.current()
-        try:
+        with _reaching(access):
             response = await send(access)
             if response.status == 401:
                 response.release()
@@ -166,8 +194,18 @@ class ApiClient:
                     told = await response.content.read(_MAX_STATUS)
                     raise refusal(verb, target, told, response.status, response.headers.get("Retry-After", ""))
                 yield response
-        except (aiohttp.ClientError, OSError) as error:
-            raise ApiError(f"cannot reach the API server at {access.server}", f": {_describe(error)}") from None
+
+
+def _identity(access: Access) -> list[tuple[str, str]]:
+    return [*access.impersonation, *([("Authorization", access.authorization)] if access.authorization else [])]
+
+
+@contextmanager
+def _reaching(access: Access) -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, OSError) as error:
+        raise ApiError(f"cannot reach the API server at {access.server}", f": {_describe(error)}") from None
 
 
 def _describe(error: Exception) -> str:
@@ -185,6 +223,8 @@ def _describe(error: Exception) -> str:
             return f"the proxy answers {error.status}"
         case aiohttp.InvalidURL():
             return "its URL, or the proxy's, is not valid"
+        case aiohttp.WSServerHandshakeError():
+            return "it, or a proxy before it, does not take WebSockets"
         case aiohttp.ClientResponseError():
             return "its reply is not HTTP"
         case OSError(errno=int(number)):
