@@ -20,6 +20,7 @@ from dnssource.model.selector import Selector
 from dnssource.model.steps import finish
 from dnssource.reading import read_once
 from dnssource.report.explain import Explainer
+from dnssource.report.unpublished import unpublished
 from dnssource.report.views import DrainList, Explanation, JsonView, Plan, Status
 from dnssource.runtime.process import configure_logs
 from dnssource.settings.load import load_settings, unknown_variables
@@ -56,6 +57,8 @@ async def _records(settings: Settings, own: argparse.Namespace) -> None:
     derived = (await read_once(settings)).snapshot.derived
     for problem in sorted(derived.problems()):
         log.warning("%s", problem.message, extra={"fields": {"resource": problem.resource, "reason": problem.reason}})
+    for ref, why in unpublished(derived):
+        log.warning("%s", why, extra={"fields": {"resource": str(ref)}})
     for decision in derived.names.decisions.values():
         if decision.falling_back:
             log.warning("%s is falling back on marked nodes", decision.slot.name)

@@ -113,6 +113,8 @@ class Draft:
                 self._health(contribution.name) if (offers or contribution.hosts) and not contribution.own else None
             )
             self._contributions.append(replace(contribution, offers=offers, cnames=cnames, health=health))
+        elif contribution.cnames:
+            self.addressless[contribution.name] = "its only target is its own name"
         else:
             filtered = self.rules.addressing.nets or self.rules.addressing.excluded_nets
             why = f"no target from {contribution.origin}" + (" within the net filters" if filtered else "")

@@ -79,7 +79,7 @@ def _add_virtual(
         internal = public + internal
     elif public:
         draft.note = "a ClusterIP Service needs internal-hostname or --publish-internal-services"
-        draft.left_out |= {name: draft.note for name in public if name not in internal}
+        draft.left_out |= dict.fromkeys(public, draft.note)
     if internal:
         draft.add_targets(internal, terms, "the cluster IPs", GivenTargets(service.cluster_ips), view)
 
