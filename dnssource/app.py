@@ -12,7 +12,8 @@ from functools import partial
 
 from dnssource import __version__
 from dnssource.api.admission import admission_app
-from dnssource.api.listener import Certificate, Listener, make_app
+from dnssource.api.certificate import Certificate
+from dnssource.api.listener import Listener, make_app
 from dnssource.api.metrics import metrics_routes
 from dnssource.api.routes import records_route, status_routes, webhook_routes
 from dnssource.cluster.client.open_files import allow_open_files
@@ -39,7 +40,8 @@ from dnssource.probes.prober import Prober, rate_bound
 from dnssource.reading import make_feed
 from dnssource.report.view import View
 from dnssource.runtime.election import Election
-from dnssource.runtime.process import run_together, start_begins, start_ends
+from dnssource.runtime.garbage import start_begins, start_ends
+from dnssource.runtime.process import run_together
 from dnssource.settings.meaning import is_lag_given, node_ttl_of, provider_of, rules_of, site_options_of, timing_of
 from dnssource.settings.table import Holding, Settings
 from dnssource.sites.site import Site

@@ -30,7 +30,6 @@ spec:
           image: registry.invalid/dnssource:0.2.0 # a placeholder: build and push your own
           args:
             - serve
-            - --state-file=/var/lib/dnssource/state.db
             - --metrics-listen=:8080 # with no host, IPv6 too
             - --dns-listen=:1053
           env: # the Lease's ConfigMap keeps what the next pod must know, such as deleted nodes' addresses
@@ -61,8 +60,8 @@ spec:
           volumeMounts:
             - {name: state, mountPath: /var/lib/dnssource}
             - {name: admission-tls, mountPath: /etc/dnssource-admission, readOnly: true}
-      volumes:
+      volumes: # both are empty until a component replaces them. An emptyDir would stop drains
         - name: state
-          emptyDir: {} # ties the pod to no node; see ../components/persistent-state
+          downwardAPI: {} # see ../components/persistent-state
         - name: admission-tls
-          emptyDir: {} # see ../components/hold-drains
+          downwardAPI: {} # see ../components/hold-drains

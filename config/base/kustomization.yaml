@@ -16,3 +16,4 @@ configMapGenerator:
     literals: # any setting; a change replaces the pod
       - DNSSOURCE_DOMAIN_FILTER=example.org
       - DNSSOURCE_NAMESERVER=ns.example.net
+      - DNSSOURCE_STATE_FILE=/dev/shm/state.db # outlasts a container's restart, and ties the pod to no node

@@ -10,7 +10,7 @@ provider:
       - --dns-listen=:1053
       - --startup-grace=5m # a new pod must not deny external-dns's names before the first sync
       - --metrics-listen=:8080
-      - --state-file=/var/lib/dnssource/state.db
+      - --state-file=/dev/shm/state.db
 
 podLabels:
   app.kubernetes.io/component: dnssource # what the DNS Service selects

@@ -7,16 +7,14 @@ provider:
       - --dns-listen=:1053
       - --startup-grace=5m
       - --metrics-listen=:8080
-      - --state-file=/var/lib/dnssource/state.db
+      - --state-file=/dev/shm/state.db
       - --admission-listen=:9443
       - --tls-cert-file=/etc/dnssource-admission/tls.crt
       - --tls-key-file=/etc/dnssource-admission/tls.key
     extraVolumeMounts:
-      - {name: state, mountPath: /var/lib/dnssource}
       - {name: tsig, mountPath: /etc/dnssource, readOnly: true}
       - {name: admission-tls, mountPath: /etc/dnssource-admission, readOnly: true}
 
 extraVolumes:
-  - {name: state, emptyDir: {}}
   - {name: tsig, secret: {secretName: dnssource-tsig, optional: true}} # only secondaries.yaml has one
   - {name: admission-tls, secret: {secretName: dnssource-admission}}

@@ -7,9 +7,7 @@ provider:
       - {name: DNSSOURCE_SECONDARY, value: "192.0.2.53:53,198.51.100.53:53"}
       - {name: DNSSOURCE_TSIG_KEY_FILE, value: /etc/dnssource/dnssource.key}
     extraVolumeMounts:
-      - {name: state, mountPath: /var/lib/dnssource}
       - {name: tsig, mountPath: /etc/dnssource, readOnly: true}
 
 extraVolumes:
-  - {name: state, emptyDir: {}}
   - {name: tsig, secret: {secretName: dnssource-tsig}}

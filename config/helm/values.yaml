@@ -20,11 +20,9 @@ provider:
       allowPrivilegeEscalation: false
       readOnlyRootFilesystem: true
       capabilities: {drop: [ALL]}
-    extraVolumeMounts:
-      - {name: state, mountPath: /var/lib/dnssource}
+    extraVolumeMounts: []
 
-extraVolumes:
-  - {name: state, emptyDir: {}} # ties the pod to no node
+extraVolumes: [] # an emptyDir would stop drains, so the state file is in /dev/shm
 
 deploymentStrategy:
   type: Recreate # each pod has a state of its own, so two would answer differently

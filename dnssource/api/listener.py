@@ -1,4 +1,4 @@
-"""An HTTP port that slow or idle clients cannot exhaust and whose errors are one line, with its TLS certificate."""
+"""An HTTP port that slow or idle clients cannot exhaust and whose errors are one line."""
 
 import asyncio
 import logging
@@ -6,7 +6,6 @@ import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from ipaddress import IPv4Address, IPv6Address, ip_address
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -14,7 +13,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from dnssource.formats.wire import TooLarge, read_bounded, require_size
-from dnssource.model.errors import Failure, UsageError, os_cause
+from dnssource.model.errors import Failure, os_cause
 from dnssource.model.names import HostPort, fold
 from dnssource.outputs.push.backends.base import BackendError
 from dnssource.report.explain import Unknown
@@ -30,8 +29,6 @@ MAX_CONNECTIONS = 256  # external-dns, probes and people need a handful
 _BODY_TIMEOUT = 30  # seconds; external-dns gives up after 15
 _HANDSHAKE_TIMEOUT = 5  # seconds; short, since MAX_CONNECTIONS does not count a connection until its handshake ends
 _STOP_TIMEOUT = 5  # seconds for requests under way, well within a pod's grace period
-_POLL_SECONDS = 1  # of the TLS files; polling sees the kubelet's symlink swap and an edit in place alike
-_MAX_FILE = 2**20  # as large as a Secret can be
 BODY = web.RequestKey("body", bytes)  # of a POST
 _BUSY = web.AppKey("busy", set[object])
 # external-dns retries after a status from 500 to 510, and exits after any other error.
@@ -153,57 +150,3 @@ def _address(host: str) -> IPv4Address | IPv6Address | None:
         return ip_address("127.0.0.1" if fold(host) == "localhost" else host)
     except ValueError:
         return None
-
-
-class Certificate:
-    """Gives a listener its TLS context. While `run` runs, the files are read again when they change."""
-
-    def __init__(self, certificate: str, key: str) -> None:
-        self._files = {"--tls-cert-file": Path(certificate), "--tls-key-file": Path(key)}
-        self._seen = self._contents()
-        self._current = self._load()
-        self.context = self._current  # for the listener. It hands each handshake to the current one
-        self.context.sni_callback = self._choose
-
-    async def run(self) -> None:
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            seen, self._seen = self._seen, self._contents()
-            try:
-                if seen != self._seen:
-                    self._current = self._load()
-                    log.info("the TLS certificate was renewed")
-            except Failure as error:
-                log.warning("the old TLS certificate stays in use: %s", error)
-
-    def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
-        connection.context = self._current
-
-    def _contents(self) -> list[bytes | str]:
-        """Each file's content, or why there is none."""
-        found: list[bytes | str] = []
-        for path in self._files.values():
-            try:
-                with path.open("rb") as file:
-                    found.append(file.read(_MAX_FILE))
-            except OSError as error:
-                found.append(str(error.strerror))
-        return found
-
-    def _load(self) -> ssl.SSLContext:
-        for (flag, path), content in zip(self._files.items(), self._seen, strict=True):
-            if isinstance(content, str):
-                raise UsageError(f"{flag}: cannot read {path}: {content}")
-        certificate, key = self._files.values()
-
-        def no_password() -> str:
-            raise UsageError(f"--tls-key-file: {key} needs a password; give a key without one")
-
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        try:
-            context.load_cert_chain(certificate, key, no_password)
-        except OSError as error:
-            if getattr(error, "reason", None) in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
-                raise UsageError(f"--tls-key-file: {key} is not the key of the certificate in {certificate}") from None
-            raise UsageError(f"{certificate} and {key} are not a usable certificate and key in PEM form") from None
-        return context

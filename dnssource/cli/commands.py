@@ -22,7 +22,7 @@ from dnssource.reading import read_once
 from dnssource.report.explain import Explainer
 from dnssource.report.unpublished import unpublished
 from dnssource.report.views import DrainList, Explanation, JsonView, Plan, Status
-from dnssource.runtime.process import configure_logs
+from dnssource.runtime.logs import configure_logs
 from dnssource.settings.load import load_settings, unknown_variables
 from dnssource.settings.meaning import backend_contradictions, contradictions, holding_contradictions, rules_of
 from dnssource.settings.table import Settings

@@ -49,7 +49,8 @@ class Pod(ExitStack):
         account = self._spec["serviceAccountName"]
         self.user = f"system:serviceaccount:{self.namespace}:{account}"
         self._kubeconfig = kube.kubeconfig("pod", token=kube.service_account_token(account, self.namespace))
-        self._volumes = {volume["name"]: self._volume(volume) for volume in self._spec["volumes"]}
+        self._volumes = {volume["name"]: self._volume(volume) for volume in self._spec.get("volumes") or ()}
+        self._shared_memory = scratch("shm")
         fixed = {WEBHOOK_SERVER_PORT: WEBHOOK_SERVER_PORT} if any(self._provider.values()) else {}
         self._ports = defaultdict(free_port, fixed)
         self._public = set()  # the ports that the manifest opens to more than loopback
@@ -134,9 +135,11 @@ class Pod(ExitStack):
             text = f"{text[: match.end(1)]}{HOST}:{self._ports[int(match[3])]}"
         for old, new in self._edits.items():
             text = text.replace(old, new)
-        for mount in container.get("volumeMounts", ()):
+        for mount in container.get("volumeMounts") or ():
             if mount["mountPath"] + "/" in text:
                 return text.replace(mount["mountPath"], str(self._volumes[mount["name"]]))
+        if "/dev/shm/" in text:
+            return text.replace("/dev/shm", str(self._shared_memory))
         assert not re.search(r"(^|=)/", text), f"{text} is on no volume"
         return text
 

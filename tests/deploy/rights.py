@@ -1,6 +1,7 @@
 """What the API server lets an install do, and what it has asked for."""
 
 from tests.lab.api import ApiError, path
+from tests.lab.objects import node
 
 
 def pod_of(deployment, **spec):
@@ -15,6 +16,15 @@ def admitted(kube, manifest):
     except ApiError as error:
         assert "violates PodSecurity" in str(error)
         return None
+
+
+def drains_with_no_further_flag(kube, deployment):
+    """Whether kubectl drains a node that has the Deployment's pod."""
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "any", "uid": "1", "controller": True}
+    manifest = pod_of(deployment, nodeName="drained")
+    manifest["metadata"]["ownerReferences"] = [owner]
+    kube.create(node("drained", internal=(), external=()), manifest)
+    return "evicting pod" in kube.kubectl("drain", "drained", "--ignore-daemonsets", "--dry-run=client")
 
 
 def granted(kube, ours="!kubernetes.io/bootstrapping"):

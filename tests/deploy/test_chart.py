@@ -11,7 +11,7 @@ import yaml
 from tests.deploy import shipped
 from tests.deploy.holding import apply_with_certificate, route_webhook
 from tests.deploy.kubelet import Pod
-from tests.deploy.rights import admitted, granted, pod_of, requested
+from tests.deploy.rights import admitted, drains_with_no_further_flag, granted, pod_of, requested
 from tests.deploy.shipped import AWS, CHART, CONFIG, INSTALL, ROOT, block, containers, render, rendered, shell
 from tests.lab import product
 from tests.lab.admission import KIND
@@ -190,6 +190,11 @@ def test_two_replicas_keep_apart_and_a_rolling_update_always_leaves_one_that_wri
             eventually(lambda: [bind.dig(WEB), bind.dig(SHOP)], [expected] * 2)
             start()
         assert cluster.get("lease", "dnssource", "dnssource")["spec"]["leaseTransitions"] == 2
+
+
+def test_a_replicas_node_drains_with_no_further_flag(kube, typed):
+    typed(block(PAGE, INSTALL), "name: aws")
+    assert drains_with_no_further_flag(kube, ours(kube))
 
 
 def test_the_optional_values_reach_their_objects(kube):

@@ -9,12 +9,13 @@ import yaml
 from dnssource import __version__
 from tests.deploy import shipped
 from tests.deploy.kubelet import Pod
-from tests.deploy.rights import admitted, granted, pod_of, requested
+from tests.deploy.rights import admitted, drains_with_no_further_flag, granted, pod_of, requested
 from tests.deploy.shipped import CONFIG, OVERLAYS, STACKS, block, helm_template, install, shell, values_files
 from tests.lab import net
 from tests.lab.objects import headless, ingress, node, node_port, pod, write_manifests
 from tests.lab.product import COMMAND
 from tests.lab.tools import external_dns_chart
+from tests.lab.variables import variables
 from tests.lab.wait import eventually
 
 BOTH, SECOND = ["192.0.2.1", "192.0.2.2"], ["192.0.2.2"]
@@ -29,10 +30,11 @@ def check_pod(kube, deployment):
     for container in spec["containers"] + spec.get("initContainers", []):
         assert container["securityContext"]["readOnlyRootFilesystem"]
     assert deployment["spec"]["strategy"] == {"type": "Recreate"}
+    assert drains_with_no_further_flag(kube, deployment)
 
 
 @pytest.mark.parametrize("name", [*OVERLAYS, *STACKS])
-def test_the_pod_is_admitted_as_restricted_and_leaves_a_dead_node_soon(kube, name):
+def test_the_pod_is_admitted_as_restricted_leaves_a_dead_node_soon_and_stops_no_drain(kube, name):
     check_pod(kube, install(kube, name))
 
 
@@ -157,6 +159,7 @@ def test_the_manuals_own_overlay_sets_the_image_the_zone_the_status_port_and_a_v
     assert spec["initContainers"][0]["image"] == f"registry.example.com/you/dnssource:{__version__}"
     assert kube.get("persistentvolumeclaim", spec["volumes"][0]["persistentVolumeClaim"]["claimName"], "dnssource")
     kube.create(node("n1"), node_port("web", "web.k8s.example.com"))
+    assert variables(kube, spec["initContainers"][0], "dnssource")["DNSSOURCE_STATE_FILE"].startswith("/var/lib/")
     with Pod(kube, deployment) as running:
         assert running.start().dig("web.k8s.example.com") == ["192.0.2.1"]
         assert b"web.k8s.example.com" in net.http("GET", f"http://{net.HOST}:{running.port(8081)}/records").data
@@ -187,10 +190,10 @@ def without(values, key, *rest):
 @pytest.mark.parametrize("file", sorted((CONFIG / "helm").iterdir()), ids=lambda file: file.stem)
 def test_each_helm_key_is_the_charts_own_and_changes_what_it_renders(file, tmp_path):
     users, fewer = tmp_path / "users.yaml", tmp_path / "fewer.yaml"
-    former = {"webhook": {"image": {"repository": "theirs", "tag": "1"}, "env": [{"name": "TOKEN", "value": "x"}]}}
-    users.write_text(
-        yaml.safe_dump({"policy": "upsert-only", "deploymentStrategy": {"type": "RollingUpdate"}, "provider": former})
-    )
+    former = {"image": {"repository": "theirs", "tag": "1"}, "env": [{"name": "TOKEN", "value": "x"}]}
+    former["extraVolumeMounts"] = [{"name": "state", "mountPath": "/state"}]
+    theirs = {"policy": "upsert-only", "deploymentStrategy": {"type": "RollingUpdate"}, "provider": {"webhook": former}}
+    users.write_text(yaml.safe_dump(theirs | {"extraVolumes": [{"name": "state", "emptyDir": {}}]}))
     before = [users] if file.stem == "values" else [users, *values_files(file.stem)[:-1]]
     ours, whole = yaml.safe_load(file.read_text()), helm_template(*before, file)
     for key in chart_keys(ours, yaml.safe_load((external_dns_chart() / "values.yaml").read_text())):

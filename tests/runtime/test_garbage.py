@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from dnssource.runtime import process
+from dnssource.runtime import garbage
 from tests.lab.virtual import on_virtual_time
 
 
@@ -33,17 +33,17 @@ def as_found():
 
 @on_virtual_time
 async def test_a_start_is_not_searched_but_what_comes_after_it_is():
-    process.start_begins()
+    garbage.start_begins()
     await asyncio.sleep(10)
     assert not is_collected()
     catalog = [[]]
-    process.start_ends()
+    garbage.start_ends()
     assert is_collected()
     assert not any(each is catalog for each in gc.get_objects())
 
 
 @on_virtual_time
 async def test_a_start_that_goes_on_failing_does_not_pile_up_garbage():
-    process.start_begins()
+    garbage.start_begins()
     await asyncio.sleep(16)
     assert is_collected()

@@ -83,7 +83,9 @@ readinessProbe:
 resources: {{ toJson .Values.resources }}
 {{ include "dnssource.securityContext" . }}
 volumeMounts:
+  {{- if .Values.stateClaim }}
   - {name: state, mountPath: /var/lib/dnssource}
+  {{- end }}
   {{- if .Values.tsigSecret }}
   - {name: tsig, mountPath: /etc/dnssource, readOnly: true}
   {{- end }}

@@ -6,7 +6,8 @@ source: {{ .derived | default (list "none") | toJson }}
 backend: {{ .Values.backend }}
 dry-run: {{ ternary "true" "null" .Values.rehearsal }}
 lease: {{ if include "dnssource.elects" . }}{{ .Release.Namespace }}/{{ include "dnssource.name" . }}{{ end }}
-state-file: /var/lib/dnssource/state.db
+{{- /* /dev/shm outlasts a container's restart, as an emptyDir would, but kubectl and autoscalers refuse to drain that. */}}
+state-file: {{ if .Values.stateClaim }}/var/lib/dnssource{{ else }}/dev/shm{{ end }}/state.db
 {{- /* A webhook provider has 8888 and, as a rule, 8080. */}}
 webhook-listen: 127.0.0.1:8889
 metrics-listen: ":7978"

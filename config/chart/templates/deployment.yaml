@@ -33,8 +33,6 @@ containers:
 volumes:
   {{- with .Values.stateClaim }}
   - {name: state, persistentVolumeClaim: {claimName: {{ quote . }}}}
-  {{- else }}
-  - {name: state, emptyDir: {}}
   {{- end }}
   {{- with .Values.tsigSecret }}
   - {name: tsig, secret: {secretName: {{ quote . }}}}

@@ -4,6 +4,11 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - claim.yaml
+configMapGenerator:
+  - name: dnssource
+    behavior: merge
+    literals:
+      - DNSSOURCE_STATE_FILE=/var/lib/dnssource/state.db
 patches:
   - target: {kind: Deployment}
     patch: |
