@@ -16,6 +16,7 @@ from dnssource.api.certificate import Certificate
 from dnssource.api.listener import Listener, make_app
 from dnssource.api.metrics import metrics_routes
 from dnssource.api.routes import records_route, status_routes, webhook_routes
+from dnssource.api.serving import serving_route
 from dnssource.cluster.client.open_files import allow_open_files
 from dnssource.derive.rules import Rules
 from dnssource.desired.ownership import Registry
@@ -35,6 +36,7 @@ from dnssource.outputs.push.backends.rfc2136 import Rfc2136Backend
 from dnssource.outputs.push.backends.webhook import WebhookBackend
 from dnssource.outputs.push.output import PushOptions
 from dnssource.outputs.zone_servers import Network
+from dnssource.own_pods import OwnPodsCare
 from dnssource.pipeline import Draining, Pipeline, Pushed, Replicas
 from dnssource.probes.prober import Prober, rate_bound
 from dnssource.reading import make_feed
@@ -71,10 +73,11 @@ async def serve(settings: Settings) -> None:
             stack.push_async_callback(nameserver.close)
         # The listeners close first, so that no write arrives while the last pushes are flushed.
         stack.push_async_callback(pipeline.close)
-        for listener in _listeners(settings, pipeline, nameserver):
+        care = OwnPodsCare(settings, view)
+        for listener in _listeners(settings, pipeline, nameserver, care):
             await stack.enter_async_context(listener)
         admission = await _start_admission(settings.holding, view, stack)
-        parts = pipeline.run(), _when_ready(settings, view, nameserver), _watch(electing), *admission
+        parts = pipeline.run(), _when_ready(settings, view, nameserver), _watch(electing), care.run(), *admission
         await run_together(*parts, until=stop.wait())
         log.info("stopping")
 
@@ -121,9 +124,9 @@ def _replicas(settings: Settings, stack: contextlib.AsyncExitStack) -> Replicas 
     stack.push_async_callback(client.close)
     # The suffix tells a restarted process from the last one, whose write may still land.
     identity, place = f"{socket.gethostname()}_{secrets.token_hex(4)}", (lease.namespace, lease.name)
-    return Replicas(
-        Election(LiveLease(client, *place), "/".join(place), identity, SYSTEM_CLOCK), LiveRecord(client, *place)
-    )
+    role = settings.backend.lease_role
+    election = Election(LiveLease(client, *place, role), "/".join(place), identity, SYSTEM_CLOCK)
+    return Replicas(election, LiveRecord(client, *place, role))
 
 
 async def _watch(task: Awaitable[object]) -> None:
@@ -190,11 +193,14 @@ def push_options_of(settings: Settings) -> PushOptions:
     return PushOptions(*backend, registry, options.backend_timeout, options.push, shared.dry_run, shared.policy)
 
 
-def _listeners(settings: Settings, pipeline: Pipeline, nameserver: Nameserver | None) -> list[Listener]:
+def _listeners(
+    settings: Settings, pipeline: Pipeline, nameserver: Nameserver | None, care: OwnPodsCare
+) -> list[Listener]:
     addresses, status = settings.listeners, status_routes(pipeline.view, pipeline.journal)
+    checks = [*metrics_routes(pipeline.view, nameserver), serving_route(pipeline.view, care.is_stranded)]
     planned = (
         ("--webhook-listen", addresses.webhook_listen, [*webhook_routes(pipeline.view.sync), *status]),
-        ("--metrics-listen", addresses.metrics_listen, metrics_routes(pipeline.view, nameserver)),
+        ("--metrics-listen", addresses.metrics_listen, checks),
         ("--status-listen", addresses.status_listen, [records_route(pipeline.view.sync), *status]),
     )
     return [Listener(make_app(routes), address, flag) for flag, address, routes in planned if address]

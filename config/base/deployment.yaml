@@ -36,6 +36,7 @@ spec:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: LEASE_NAME, value: dnssource-lease} # follows its Role's name; see references.yaml
             - {name: DNSSOURCE_LEASE, value: $(POD_NAMESPACE)/$(LEASE_NAME)}
+            - {name: DNSSOURCE_LEASE_ROLE, value: $(LEASE_NAME)}
           envFrom:
             - configMapRef: {name: dnssource}
           ports:

@@ -80,6 +80,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
+  # Both name this Role as their owner, and so go with it.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    resourceNames: [dnssource-lease]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -24,6 +24,7 @@ from dnssource.model.objects import (
     Ref,
     Service,
 )
+from dnssource.model.own_pods import OwnPod
 from dnssource.model.selector import Taint
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
@@ -33,6 +34,7 @@ _HEADER = msgspec.json.Decoder(schema.Header)
 # kubectl reads YAML 1.1, which has all these spellings.
 _FLAGS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 
+Value = Object | Pod | Annotated | OwnPod
 _Typed = TypeVar("_Typed", schema.NodeAddress, schema.NodeCondition)
 
 
@@ -42,7 +44,7 @@ class Kind(NamedTuple):
     name: str  # as in a manifest
     group: str
     decoder: msgspec.json.Decoder[Any]
-    build: Callable[[Ref, Any, list[str]], Object | Pod | Annotated | None]
+    build: Callable[[Ref, Any, list[str]], Value | None]
     word: str = ""  # in a Ref, where that is not the name in lower case
 
     @property
@@ -56,7 +58,7 @@ class Decoded(NamedTuple):
 
     ref: Ref  # its name is empty if it has none
     version: str
-    value: Object | Pod | Annotated | None  # None without faults: of no use to us. None with faults: unreadable
+    value: Value | None  # None without faults: of no use to us. None with faults: unreadable
     faults: tuple[str, ...] = ()
 
 

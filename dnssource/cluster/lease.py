@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from dnssource.cluster.client.requests import ApiClient, ApiError, ApiPath
+from dnssource.cluster.own.owners import owner_at
 from dnssource.cluster.schema import Identity, Metadata
 from dnssource.cluster.watches.watch import parse
 from dnssource.model.lease import Lease, Note, Stored
@@ -39,10 +40,11 @@ class _ConfigMap(msgspec.Struct, rename="camel"):
 
 
 class _Object(Generic[_T]):
-    """One object in the cluster, which is read as `shape`."""
+    """One object in the cluster, which is read as `shape`. Kubernetes deletes it with the `role`, if one is named."""
 
-    def __init__(self, client: ApiClient, target: ApiPath, shape: type[_T]) -> None:
-        self._client, self._target, self._shape = client, target, shape
+    def __init__(self, client: ApiClient, target: ApiPath, shape: type[_T], role: str | None) -> None:
+        self._client, self._target, self._shape, self._role = client, target, shape, role
+        self._is_owned = False
 
     async def get(self) -> _T | None:
         found = await self._client.find(self._target)
@@ -51,19 +53,26 @@ class _Object(Generic[_T]):
     async def put(self, old: Lease | Stored | None, annotations: dict[str, str], **body: object) -> _T | None:
         """A patch leaves other people's labels and annotations alone, and the version makes it conditional."""
         target, version = self._target, old.version if old else None
-        metadata = {"annotations": annotations} | ({"resourceVersion": version} if version else {"name": target.name})
+        metadata: dict[str, object] = {"annotations": annotations}
+        metadata |= {"resourceVersion": version} if version else {"name": target.name}
+        # The Role is read anew for each creation, since the object may have gone because the Role was replaced.
+        if self._role and not (version and self._is_owned):
+            role = ApiPath("rbac.authorization.k8s.io", "roles", target.namespace, self._role)
+            metadata["ownerReferences"] = [await owner_at(self._client, role)]
         verb, where = ("patch", target) if version else ("create", target._replace(name=""))
         try:
-            return parse(await self._client.call(verb, where, {}, {"metadata": metadata, **body}), self._shape)
+            stored = await self._client.call(verb, where, {}, {"metadata": metadata, **body})
         except ApiError as error:
             if error.status == 409 or (version and error.status == 404):
                 return None
             raise
+        self._is_owned = True
+        return parse(stored, self._shape)
 
 
 class LiveLease:
-    def __init__(self, client: ApiClient, namespace: str, name: str) -> None:
-        self._object = _Object(client, ApiPath("coordination.k8s.io", "leases", namespace, name), _Lease)
+    def __init__(self, client: ApiClient, namespace: str, name: str, role: str | None = None) -> None:
+        self._object = _Object(client, ApiPath("coordination.k8s.io", "leases", namespace, name), _Lease, role)
 
     async def read(self) -> Lease | None:
         return _lease(await self._object.get())
@@ -75,8 +84,8 @@ class LiveLease:
 
 
 class LiveRecord:
-    def __init__(self, client: ApiClient, namespace: str, name: str) -> None:
-        self._object = _Object(client, ApiPath("", "configmaps", namespace, name), _ConfigMap)
+    def __init__(self, client: ApiClient, namespace: str, name: str, role: str | None = None) -> None:
+        self._object = _Object(client, ApiPath("", "configmaps", namespace, name), _ConfigMap, role)
 
     async def read(self) -> Stored | None:
         return _stored(await self._object.get())

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Generic, NamedTuple, TypeVar, cast
 
-from dnssource.cluster.decode import Decoded
-from dnssource.model.annotated import Annotated
-from dnssource.model.objects import Object, Pod, Ref
+from dnssource.cluster.decode import Decoded, Value
+from dnssource.model.objects import Ref
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T", bound=Object | Pod | Annotated)
+T = TypeVar("T", bound=Value)
 
 
 class Delta(NamedTuple, Generic[T]):

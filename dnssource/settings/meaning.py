@@ -49,6 +49,15 @@ def backend_contradictions(settings: Settings) -> Iterator[str]:
             yield f"--backend={kind} needs {flag}"
     if backend.lease and settings.cluster.manifests:
         yield "--lease needs a cluster, and cannot be combined with --manifests"
+    for flag, is_set, needs, given in (
+        ("--lease-role", backend.lease_role, "--lease", backend.lease),
+        ("--replica-selector", backend.replica_selector, "--lease", backend.lease),
+        ("--anchor-template", settings.holding.anchor_template, "--lease", backend.lease),
+        ("--replica-service", backend.replica_service, "--replica-selector", backend.replica_selector),
+        ("--admission-lanes", settings.holding.admission_lanes, "--replica-selector", backend.replica_selector),
+    ):
+        if is_set and not given:
+            yield f"{flag} needs {needs}"
     if not shared.domain_filter and (backend.backend == "rfc2136" or backend.secondary):
         yield f"{'--secondary' if backend.secondary else '--backend=rfc2136'} needs --domain-filter, to know the zones"
     yield from _site_contradictions(settings)

@@ -233,6 +233,15 @@ class BackendSettings:
         "Of the replicas that share this Lease, only its holder writes or feeds secondaries.",
         values.lease,
     )
+    lease_role: str | None = _one(
+        "NAME", "A Role in its namespace, with which the Lease and its ConfigMap are to be deleted.", values.object_name
+    )
+    replica_selector: Selector | None = _one(
+        "SELECTOR", "The replicas' pods there, which are moved apart once they need not share a node.", Selector.parse
+    )
+    replica_service: tuple[str, ...] = _many(
+        "NAME", "A Service there, in which replicas stay listed while their external-dns fails.", values.object_name
+    )
     push: bool = _switch("Write changed targets to another backend at once, without waiting for a sync.", "true")
 
 
@@ -255,6 +264,14 @@ class Holding:
         "DURATION", "Ends a node's hold. It is 90s at most under an autoscaler's taint.", values.time_limit, "6m"
     )
     max_spot_hold: float = _one("DURATION", "Ends a spot node's hold; 0s for none.", parse_duration, "30s")
+    admission_lanes: int | None = _one(
+        "N", "Label each replica dnssource/lane=1 to N, so that the webhook can call several.", values.count
+    )
+    anchor_template: str | None = _one(
+        "NAME",
+        "A PodTemplate and DaemonSet beside the Lease, for the pod on each listed node that drainers must evict.",
+        values.object_name,
+    )
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,10 @@ def site_peer(text: str) -> tuple[str, HostPort]:
     return site_name(name.strip()), name_server(address.strip())
 
 
+def object_name(text: str) -> str:
+    return matching(SUBDOMAIN_NAME, "the name of a Kubernetes object")(text)
+
+
 def lease(text: str) -> Ref:
     scope, _, name = text.partition("/")
     if not re.fullmatch(SUBDOMAIN_NAME, name):

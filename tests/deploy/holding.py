@@ -6,7 +6,9 @@ import yaml
 
 from tests.lab.admission import KIND, await_webhook
 from tests.lab.certificates import issue
-from tests.lab.net import HOST
+from tests.lab.net import HOST, free_port
+
+ADMISSION = "evictions.dnssource.invalid"
 
 
 def encoded(file):
@@ -24,22 +26,33 @@ def apply_with_certificate(kube, rendered, namespace):
     assert webhook["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == f"{namespace}/{name}"
 
     pair = issue(name, *(f"DNS:{host}" for host in certificate["spec"]["dnsNames"]))
-    webhook["webhooks"][0]["clientConfig"]["caBundle"] = encoded(pair.certificate)
+    for each in webhook["webhooks"]:
+        each["clientConfig"]["caBundle"] = encoded(pair.certificate)
     secret = {"kind": "Secret", "metadata": {"name": certificate["spec"]["secretName"], "namespace": namespace}}
     kube.create(secret | {"data": {"tls.crt": encoded(pair.certificate), "tls.key": encoded(pair.key)}})
     kube.kubectl("apply", "-n", namespace, "-f", "-", input=yaml.safe_dump_all(manifests.values()))
 
 
+def route(kube, ports):
+    """Leads the webhooks to these ports on loopback, by their names, and any other to a closed one.
+
+    The API server still checks the certificate against the Service's name.
+    """
+    for configuration in kube.items(KIND):
+        for webhook in configuration["webhooks"]:
+            if called := webhook["clientConfig"].get("service"):
+                spec = {"type": "ExternalName", "externalName": HOST}
+                kube.patch("service", called["name"], {"spec": spec}, called["namespace"])
+                called["port"] = ports.get(webhook["name"]) or free_port()
+        kube.patch(KIND, configuration["metadata"]["name"], {"webhooks": configuration["webhooks"]})
+
+
 def route_webhook(kube, deployment, running, metrics_port=8080):
-    """The API server still checks the certificate against the Service's name."""
+    """Checks that the webhook's Service leads to the pod's listener, and waits for the API server to call that."""
     [webhook] = kube.items(KIND)
     called = webhook["webhooks"][0]["clientConfig"]["service"]
     spec = kube.get("service", called["name"], called["namespace"])["spec"]
     assert spec["selector"].items() <= deployment["spec"]["template"]["metadata"]["labels"].items()
-    [target] = [port["targetPort"] for port in spec["ports"] if port["port"] == called["port"]]
-    kube.delete("service", called["name"], called["namespace"])
-    metadata = {"name": called["name"], "namespace": called["namespace"]}
-    kube.create({"kind": "Service", "metadata": metadata, "spec": {"type": "ExternalName", "externalName": HOST}})
-    called["port"] = running.port(target)
-    kube.patch(KIND, webhook["metadata"]["name"], {"webhooks": webhook["webhooks"]})
+    [target] = [port["targetPort"] for port in spec["ports"] if port["port"] == 443]
+    route(kube, {ADMISSION: running.port(target)})
     await_webhook(kube, running.forwarded(metrics_port))

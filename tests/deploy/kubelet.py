@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from contextlib import ExitStack
 
+from tests.deploy.holding import ADMISSION, route
 from tests.lab import net
 from tests.lab.external_dns import WEBHOOK_SERVER_PORT, WebhookServer, flag_of, run_once
 from tests.lab.net import HOST, free_port
@@ -58,6 +59,7 @@ class Pod(ExitStack):
 
     def start(self, *, syncing=True, without=""):
         """Without `syncing`, external-dns's container runs only when `sync` is called. `without` skips a container."""
+        route(self._kube, {ADMISSION: self._ports[9443]})
         containers = [*self._spec.get("initContainers", ()), *self._spec["containers"]]
         # A kubelet would restart an external-dns that came too early.
         for container in sorted(containers, key=lambda container: container["name"] == "external-dns"):
@@ -83,6 +85,11 @@ class Pod(ExitStack):
     def forwarded(self, number):
         """As with kubectl port-forward, which also reaches loopback."""
         return f"http://{HOST}:{self._ports[number]}"
+
+    def is_ready(self):
+        """Whether dnssource's container passes its readiness probe."""
+        [container] = [each for each in self._spec["initContainers"] if each["name"] == "dnssource"]
+        return self._probes_pass({key: value for key, value in container.items() if key != "startupProbe"})
 
     def faults(self, number):
         """What `status --check` prints for that port, if it fails."""
@@ -156,7 +163,9 @@ class Pod(ExitStack):
 
     def _probes_pass(self, container):
         named = {port["name"]: port["containerPort"] for port in container.get("ports", ())}
-        probes = [probe["httpGet"] for key, probe in container.items() if key.endswith("Probe")]
+        # A kubelet starts the next container once the startup probe passes, whether or not this one is ready.
+        kinds = ["startupProbe" if "startupProbe" in container else "readinessProbe", "livenessProbe"]
+        probes = [container[kind]["httpGet"] for kind in kinds if kind in container]
         if unknown := {get["port"] for get in probes if isinstance(get["port"], str)} - named.keys():
             raise RuntimeError(f"a probe of {container['name']} names a port that it does not declare: {unknown}")
         urls = [f"http://{HOST}:{self.port(named.get(get['port'], get['port']))}{get['path']}" for get in probes]

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.deploy import shipped
+from tests.deploy.cluster import anchors, replica
 from tests.deploy.holding import apply_with_certificate, route_webhook
 from tests.deploy.kubelet import Pod
 from tests.deploy.rights import admitted, drains_with_no_further_flag, granted, pod_of, requested
@@ -122,6 +123,11 @@ def test_the_rfc2136_values_work_with_every_permission_and_no_other(cluster, bin
         follows_and_holds_a_drain(cluster, running.start(), bind.dig)
         cluster.uncordon("n1")
         eventually(lambda: bind.dig(WEB), BOTH)
+        cluster.create(replica(ours(cluster), "dnssource-1", "n2"))  # to be given a lane
+        eventually(lambda: anchors(cluster).keys(), {"n1", "n2"})
+        cluster.patch(
+            "pod", anchors(cluster)["n2"], {"metadata": {"labels": {"pod-template-hash": "old"}}}, "dnssource"
+        )
         cluster.cordon("n1")  # the second time patches the first time's Event
         eventually(lambda: requested(cluster, running.user, allowed=True), granted(cluster))
         cluster.uncordon("n1")  # or the headless name falls back, which is a fault
@@ -169,7 +175,7 @@ def test_two_replicas_keep_apart_and_a_rolling_update_always_leaves_one_that_wri
     store_key(cluster, bind)
     typed(block(PAGE, INSTALL), "backend: rfc2136")
     spec, [budget] = ours(cluster)["spec"], cluster.items("poddisruptionbudget")
-    [apart] = spec["template"]["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    [apart] = spec["template"]["spec"]["topologySpreadConstraints"]
     assert spec["replicas"] == 2
     assert spec["strategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
     assert apart["labelSelector"] == budget["spec"]["selector"] == spec["selector"]
@@ -237,7 +243,8 @@ def test_the_optional_values_reach_their_objects(kube):
 def test_the_name_and_the_digest_can_be_given():
     digest = "sha256:" + "0" * 64
     found = rendered(AWS | {"fullnameOverride": "dns", "holdDrains": True, "image": AWS["image"] | {"digest": digest}})
-    assert {name for _, name in found} == {"dns", "dns.dnssource", "dns-admission", "dns-tls"}
+    suffixes = "admission", "lane-1", "lane-2", "anchor", "tls"
+    assert {name for _, name in found} == {"dns", "dns.dnssource"} | {f"dns-{each}" for each in suffixes}
     container = containers(found["Deployment", "dns"])["dnssource"]
     assert container["image"] == f"registry.invalid/yours@{digest}"
     assert "--lease=dnssource/dns" in container["args"]

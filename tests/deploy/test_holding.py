@@ -6,18 +6,27 @@ import pytest
 import yaml
 
 from tests.deploy import shipped
+from tests.deploy.cluster import anchors
 from tests.deploy.holding import apply_with_certificate, route_webhook
 from tests.deploy.kubelet import Pod
-from tests.deploy.shipped import CONFIG, block, helm_template, run, values_files
+from tests.deploy.shipped import AWS, CONFIG, block, helm_template, rendered, run, values_files
 from tests.lab.objects import node, node_port, pod
 from tests.lab.tools import tool
+from tests.lab.wait import eventually
+
+POLICY = "ValidatingAdmissionPolicy"
 
 
-def holds_a_drain(kube):
+def rules_of(policy):
+    return [each["expression"].split() for each in policy["spec"]["validations"]]
+
+
+def holds_a_drain(kube, *, anchored=False):
     deployment = shipped.deployment(kube)
     kube.create(node("n1"), node("n2"), node_port("web", "web.example.org"), pod("app-1", "n1"))
     with Pod(kube, deployment) as running:
         route_webhook(kube, deployment, running.start())
+        eventually(lambda: anchors(kube).keys(), {"n1", "n2"} if anchored else set())
         kube.cordon("n1")
         assert "web.example.org" in kube.evict("app-1")
 
@@ -30,7 +39,18 @@ def test_the_component_holds_a_drain_under_any_namespace_and_suffix(kube, tmp_pa
     (tmp_path / "mine/kustomization.yaml").write_text(own + block("draining.md", "components:"))
     kube.namespace("edge", shipped.RESTRICTED)
     apply_with_certificate(kube, run(tool("kubectl"), "kustomize", tmp_path / "mine"), "edge")
-    holds_a_drain(kube)
+    holds_a_drain(kube, anchored=True)
+
+    # The anchors and their policy are the chart's.
+    chart = rendered(AWS | {"holdDrains": True})
+    [policy], [binding], [template] = map(kube.items, (POLICY, POLICY + "Binding", "PodTemplate"))
+    assert binding["spec"]["policyName"] == policy["metadata"]["name"]
+    assert '"system:serviceaccount:edge:dnssource-two"' in policy["spec"]["matchConditions"][0]["expression"]
+    assert rules_of(policy) == rules_of(chart[POLICY, "dnssource.dnssource"])
+    theirs = chart["PodTemplate", "dnssource-anchor"]["template"]
+    assert template["template"]["metadata"]["annotations"] == theirs["metadata"]["annotations"]
+    for key in ("tolerations", "terminationGracePeriodSeconds"):
+        assert template["template"]["spec"][key] == theirs["spec"][key]
 
 
 def test_the_helm_values_hold_a_drain(kube, tmp_path):
@@ -38,9 +58,9 @@ def test_the_helm_values_hold_a_drain(kube, tmp_path):
     (tmp_path / "holding").mkdir()
     (tmp_path / "holding/kustomization.yaml").write_text(block("draining.md", "hold-drains/objects"))
     beside = run(tool("kubectl"), "kustomize", tmp_path / "holding")
-    rendered = helm_template(*values_files("hold-drains-embedded"))
+    release = helm_template(*values_files("hold-drains-embedded"))
     kube.namespace("external-dns", shipped.RESTRICTED)
-    apply_with_certificate(kube, f"{rendered}\n---\n{beside}", "external-dns")
+    apply_with_certificate(kube, f"{release}\n---\n{beside}", "external-dns")
     holds_a_drain(kube)
 
 

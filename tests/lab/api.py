@@ -16,6 +16,7 @@ from tests.lab.objects import Manifest
 from tests.lab.wait import eventually
 
 CORE, RBAC = "/api/v1", "/apis/rbac.authorization.k8s.io/v1"
+ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 # Kind, in any case: the API group's path, the resource, and whether it has a namespace.
 KINDS = {
     "namespace": (CORE, "namespaces", False),
@@ -28,6 +29,9 @@ KINDS = {
     "secret": (CORE, "secrets", True),
     "persistentvolumeclaim": (CORE, "persistentvolumeclaims", True),
     "deployment": ("/apis/apps/v1", "deployments", True),
+    "daemonset": ("/apis/apps/v1", "daemonsets", True),
+    "replicaset": ("/apis/apps/v1", "replicasets", True),
+    "podtemplate": (CORE, "podtemplates", True),
     "statefulset": ("/apis/apps/v1", "statefulsets", True),
     "ingress": ("/apis/networking.k8s.io/v1", "ingresses", True),
     "role": (RBAC, "roles", True),
@@ -36,11 +40,9 @@ KINDS = {
     "clusterrolebinding": (RBAC, "clusterrolebindings", False),
     "lease": ("/apis/coordination.k8s.io/v1", "leases", True),
     "poddisruptionbudget": ("/apis/policy/v1", "poddisruptionbudgets", True),
-    "validatingwebhookconfiguration": (
-        "/apis/admissionregistration.k8s.io/v1",
-        "validatingwebhookconfigurations",
-        False,
-    ),
+    "validatingwebhookconfiguration": (ADMISSION, "validatingwebhookconfigurations", False),
+    "validatingadmissionpolicy": (ADMISSION, "validatingadmissionpolicies", False),
+    "validatingadmissionpolicybinding": (ADMISSION, "validatingadmissionpolicybindings", False),
     "endpointslice": ("/apis/discovery.k8s.io/v1", "endpointslices", True),
 }
 # The kinds that `Api.custom_sources` defines, with their group and version.

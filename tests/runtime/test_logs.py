@@ -25,7 +25,7 @@ async def give_up_as_a_handshake_ends():
         server.setblocking(False)
         connecting = loop.create_connection(asyncio.Protocol, sock=ours, ssl=trusting, server_hostname=HOST)
         attempt = asyncio.create_task(connecting)
-        while not select.select([server], [], [], 0)[0]:
+        while not select.select([server], [], [], 0)[0]:  # noqa: ASYNC110 (it must be that very turn)
             await asyncio.sleep(0)
         with contextlib.suppress(ssl.SSLWantReadError):
             server.do_handshake()

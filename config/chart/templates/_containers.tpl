@@ -1,8 +1,25 @@
+{{- define "dnssource.podSecurityContext" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
 {{- define "dnssource.securityContext" -}}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/*
+The seconds for which a pod goes on answering resolvers once it is deleted, so that kube-proxy and a load balancer's
+health checks have dropped it first. Secondaries would only wait that long for the next holder.
+*/}}
+{{- define "dnssource.lingers" -}}
+{{ if and (eq .Values.backend "embedded") (not .Values.embedded.secondaries) }}25{{ else }}0{{ end }}
 {{- end }}
 
 {{/* The provider's container in JSON, with provider.container merged in. */}}
@@ -77,9 +94,15 @@ livenessProbe:
   timeoutSeconds: 5
   failureThreshold: 6 # a restart costs more than a slow minute
 readinessProbe:
-  httpGet: {path: /readyz, port: metrics}
+  httpGet: {path: /servingz, port: metrics}
   timeoutSeconds: 5
   periodSeconds: 2
+{{- /* Before 1.30 only a command can sleep, and external-dns's image has none. */}}
+{{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- with include "dnssource.lingers" . | int }}
+lifecycle: {preStop: {exec: {command: [sleep, {{ quote . }}]}}}
+{{- end }}
+{{- end }}
 resources: {{ toJson .Values.resources }}
 {{ include "dnssource.securityContext" . }}
 volumeMounts:
@@ -106,6 +129,12 @@ ports:
   - {name: external-dns, containerPort: 7979}
 livenessProbe:
   httpGet: {path: /healthz, port: external-dns}
+{{- /* The sidecars are stopped after this container, and the pod counts as serving only while all run. */}}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- with include "dnssource.lingers" . | int }}
+lifecycle: {preStop: {sleep: {seconds: {{ . }}}}}
+{{- end }}
+{{- end }}
 resources: {{ toJson .Values.externalDns.resources }}
 {{ include "dnssource.securityContext" . }}
 {{- end }}

@@ -6,6 +6,9 @@ source: {{ .derived | default (list "none") | toJson }}
 backend: {{ .Values.backend }}
 dry-run: {{ ternary "true" "null" .Values.rehearsal }}
 lease: {{ if include "dnssource.elects" . }}{{ .Release.Namespace }}/{{ include "dnssource.name" . }}{{ end }}
+lease-role: {{ if include "dnssource.elects" . }}{{ include "dnssource.globalName" . }}{{ end }}
+replica-selector: {{ if include "dnssource.tends" . }}dnssource/replica={{ include "dnssource.name" . }}{{ end }}
+replica-service: {{ include "dnssource.replicaServices" . }}
 {{- /* /dev/shm outlasts a container's restart, as an emptyDir would, but kubectl and autoscalers refuse to drain that. */}}
 state-file: {{ if .Values.stateClaim }}/var/lib/dnssource{{ else }}/dev/shm{{ end }}/state.db
 {{- /* A webhook provider has 8888 and, as a rule, 8080. */}}
@@ -19,6 +22,8 @@ secondary: {{ toJson .Values.embedded.secondaries }}
 dns-listen: {{ if eq .Values.backend "embedded" }}":1053"{{ end }}
 {{- $holding := include "dnssource.holding" . }}
 admission-listen: {{ if $holding }}":9443"{{ end }}
+admission-lanes: {{ with include "dnssource.lanes" . | int }}{{ quote . }}{{ end }}
+anchor-template: {{ if $holding }}{{ include "dnssource.name" . }}-anchor{{ end }}
 tls-cert-file: {{ if $holding }}/etc/dnssource-admission/tls.crt{{ end }}
 tls-key-file: {{ if $holding }}/etc/dnssource-admission/tls.key{{ end }}
 {{- end }}

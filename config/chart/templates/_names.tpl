@@ -53,6 +53,21 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 
+{{/* The Services that keep a replica while its external-dns fails, in JSON. */}}
+{{- define "dnssource.replicaServices" -}}
+{{ ternary (list (print (include "dnssource.name" .) "-dns") (include "dnssource.peers" .)) list (eq .Values.backend "embedded") | compact | toJson }}
+{{- end }}
+
+{{/* "true" if dnssource follows its replicas' pods, or nothing. */}}
+{{- define "dnssource.tends" -}}
+{{ if or (eq .Values.backend "embedded") (gt (include "dnssource.replicas" . | int) 1) }}true{{ end }}
+{{- end }}
+
+{{/* How many of the webhook's Services each lead to replicas of their own. */}}
+{{- define "dnssource.lanes" -}}
+{{ if and (include "dnssource.holding" .) (gt (include "dnssource.replicas" . | int) 1) }}2{{ else }}0{{ end }}
+{{- end }}
+
 {{- define "dnssource.tlsSecret" -}}
 {{ include "dnssource.name" . }}-{{ ternary "issued-tls" "tls" .Values.certManager }}
 {{- end }}

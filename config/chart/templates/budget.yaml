@@ -8,7 +8,7 @@ metadata:
   labels: {{- include "dnssource.labels" . | nindent 4 }}
 spec:
   maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow # a broken release must not block a cluster's upgrade
+  unhealthyPodEvictionPolicy: AlwaysAllow # neither a broken release nor a replica with nowhere to go may block a drain
   selector:
     matchLabels: {{- include "dnssource.selector" . | nindent 6 }}
 {{- end }}

@@ -1,14 +1,11 @@
+{{/* A pod is unready while its external-dns fails, which must not take DNS down, so dnssource lists it too. */}}
 {{- define "dnssource.dnsService" -}}
 type: LoadBalancer
 selector: {{- include "dnssource.selector" . | nindent 2 }}
 {{- /* Secondaries must get to the holder within a few tries, so theirs is a Service that spreads over the live pods. */}}
-{{- if not (include "dnssource.isHiddenPair" .) }}
-# A pod is unready while any container is, and a failing external-dns must not take DNS down.
-publishNotReadyAddresses: true
-{{- if ne (.Values.embedded.service.type | default "") "ClusterIP" }}
-# The line above also keeps a dead node's pod listed. With Local, the balancer's health check drops that node.
+{{- if and (not (include "dnssource.isHiddenPair" .)) (ne (.Values.embedded.service.type | default "") "ClusterIP") }}
+# A dead node's pod stays listed for most of a minute. With Local, the balancer's health check drops that node sooner.
 externalTrafficPolicy: Local
-{{- end }}
 {{- end }}
 ports:
   - {name: dns, port: 53, targetPort: 1053, protocol: UDP}

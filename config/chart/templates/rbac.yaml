@@ -1,3 +1,27 @@
+{{/* For dnssource's own objects, in the release's namespace. policy.yaml narrows the writes to pods. */}}
+{{- define "dnssource.ownRules" -}}
+# The Lease and its ConfigMap name this Role as their owner, and so go with it.
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [{{ include "dnssource.globalName" . }}], verbs: [get]}
+{{- if or (include "dnssource.tends" .) (include "dnssource.holding" .) }}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+{{- end }}
+{{- if gt (include "dnssource.replicas" . | int) 1 }}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]} # to move a replica off its sibling's node
+{{- end }}
+{{- range include "dnssource.replicaServices" . | fromJsonArray }}
+- {apiGroups: [""], resources: [services], resourceNames: [{{ . }}], verbs: [get]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [{{ . }}-ipv4, {{ . }}-ipv6], verbs: [create, patch]}
+{{- end }}
+{{- if include "dnssource.lanes" . | int }}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
+{{- if include "dnssource.holding" . }}
+- {apiGroups: [""], resources: [pods], verbs: [create, delete]} # anchors
+- {apiGroups: [""], resources: [podtemplates], resourceNames: [{{ include "dnssource.name" . }}-anchor], verbs: [get]}
+- {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "dnssource.name" . }}-anchor], verbs: [get]}
+{{- end }}
+{{- end }}
+
 {{- $routing := include "dnssource.routing" . | fromJson }}
 {{- $sources := $routing.sources }}
 {{- $read := list "list" "watch" }}
@@ -58,6 +82,7 @@
 {{- $ours := merge (dict "resourceNames" (list (include "dnssource.name" $)) "verbs" (list "get" "patch")) $kind }}
 {{- $rules = concat $rules (list $ours (merge (dict "verbs" (list "create")) $kind)) }}
 {{- end }}
+{{- $rules = concat $rules (include "dnssource.ownRules" . | fromYamlArray) }}
 {{- $_ := set $roles .Release.Namespace (concat (get $roles .Release.Namespace | default list) $rules) }}
 {{- end }}
 

@@ -14,6 +14,7 @@ from dnssource.cluster.client.credentials import Access, Credentials
 from dnssource.model.errors import Failure
 
 DENIED = "denied the request"  # how the API server introduces an admission webhook's words
+_NOT_RIGHTS = "being terminated", DENIED, "violates PodSecurity", " quota: "  # in a 403 that no Role would mend
 _CONNECT_SECONDS = 10  # with the TLS handshake
 _SILENCE_SECONDS = 30  # a busy server queues a request for at most 15 s
 _GOODBYE_SECONDS = 1  # for a WebSocket's other end, whose node may be dead
@@ -23,6 +24,8 @@ _MAX_STATUS = 2**16  # a Status is a few hundred bytes; a proxy's error page is 
 _MAX_MESSAGE = 200  # of the server's words in our one line
 _USER_AGENT = f"dnssource/{__version__}"
 _METHODS = {"get": "GET", "list": "GET", "watch": "GET", "create": "POST", "patch": "PATCH"}
+_METHODS |= {"apply": "PATCH", "delete": "DELETE"}
+_MEDIA_TYPES = {"patch": "application/merge-patch+json", "apply": "application/apply-patch+yaml"}
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
 
@@ -74,7 +77,7 @@ def refusal(verb: str, target: ApiPath, body: bytes | msgspec.Raw, status: int =
         return ApiError("the API server does not accept our credentials", status=status)
     if status == 403 and "cannot impersonate" in told.message:
         return ApiError("no permission to impersonate the kubeconfig's `as`", status=status)
-    if status == 403 and "being terminated" not in told.message and DENIED not in told.message:
+    if status == 403 and not any(words in told.message for words in _NOT_RIGHTS):
         where = f" in namespace {target.namespace}" if target.namespace else " at the cluster scope"
         resource = ".".join(filter(None, (target.resource, target.group)))
         resource += f"/{target.subresource}" if target.subresource else ""
@@ -166,8 +169,7 @@ class ApiClient:
             if target.metadata_only:
                 headers.append(("Accept", _METADATA_ONLY.format("List" if verb == "list" else "")))
             if body:
-                media_type = "application/merge-patch+json" if verb == "patch" else "application/json"
-                headers.append(("Content-Type", media_type))
+                headers.append(("Content-Type", _MEDIA_TYPES.get(verb, "application/json")))
             return await self._session.request(
                 _METHODS[verb],
                 access.server.joinpath(*target.path),

@@ -1,0 +1,1 @@
+"""What dnssource does for its own pods that a Deployment cannot: `replicas.py` and `anchors.py` each have a loop."""

@@ -1,0 +1,56 @@
+"""Routes to the replicas by how their dnssource is, and keeps them apart. The Lease's holder does the writing.
+
+Kubernetes knows only whether a whole pod is ready, which it is not while external-dns fails, and learns of a dead
+node only after most of a minute.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+
+from dnssource.deployment.placement import Spreading, is_stranded
+from dnssource.deployment.routing import answering, lanes, running
+from dnssource.model.own_pods import LANE, OwnPod, ReplicaPods
+from dnssource.runtime.engine import Engine
+
+log = logging.getLogger(__name__)
+
+_LIST_AGAIN = 60  # seconds, in case a Service's ports have changed or somebody has deleted our slice
+
+
+class ReplicaCare:
+    """`services` get every replica that answers DNS. The eviction webhook is called through `lane_count` lanes."""
+
+    def __init__(
+        self, pods: ReplicaPods, engine: Engine, is_holder: Callable[[], bool], services: Sequence[str], lane_count: int
+    ) -> None:
+        self.is_stranded = False  # the replicas then count as unready, which lets their budget give them up
+        self._pods, self._engine, self._is_holder = pods, engine, is_holder
+        self._services, self._lane_count = services, lane_count
+        self._spreading = Spreading()
+        self._listed: list[OwnPod] = []
+        self._listed_until = -math.inf
+
+    async def tend(self, pods: list[OwnPod]) -> None:
+        nodes = (await self._engine.ready()).nodes.objects
+        self.is_stranded = is_stranded(pods, nodes)
+        crowding = self._spreading.pick(pods, nodes)
+        if not self._is_holder():
+            self._listed_until = -math.inf
+            return
+        await self._list(answering(running(pods, nodes)))
+        if self._lane_count:
+            given = lanes(running(pods, nodes), self._lane_count)
+            for pod in pods:
+                if pod.labels.get(LANE) != given.get(pod.name):
+                    await self._pods.set_lane(pod, given.get(pod.name))
+        if crowding and await self._pods.evict(crowding):
+            log.info("%s was evicted, since it no longer has to share a node with another replica", crowding.name)
+
+    async def _list(self, pods: list[OwnPod]) -> None:
+        now = self._engine.clock.now()
+        if pods != self._listed or now >= self._listed_until:
+            self._listed_until = -math.inf
+            for service in self._services:
+                await self._pods.list_in(service, pods)
+            self._listed, self._listed_until = pods, now + _LIST_AGAIN
