@@ -28,6 +28,13 @@ _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _JSON_START = re.compile(rb'[\s\[]*+\{\s*+"')
 _SPACE = re.compile(r"\s*+")
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"  # text pasted from a web page has these in place of spaces
+# What people type or paste, and libyaml's messages do not name.
+_STRAYS = {
+    "a no-break space": _NO_BREAK_SPACE.encode(),
+    "a Markdown fence (```)": rb"^ *+```",
+    "a // comment, which neither JSON nor YAML allows": rb"^[ \t]*+//",
+    "a tab, and YAML is indented with spaces": rb"^ *+\t",
+}
 
 
 def too_deep(data: bytes) -> bool:
@@ -70,10 +77,10 @@ def _describe(error: yaml.MarkedYAMLError, data: bytes) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     began = error.context_mark.line + 1 if error.context_mark else line
     text = f"line {line}: {error.problem}" + (f" ({error.context} from line {began})" if began != line else "")
-    # libyaml takes it for a letter, and may fail only on the next line.
-    if _NO_BREAK_SPACE.encode() in b"".join(data.split(b"\n", line)[:line][-2:]):
-        return f"{text}; this line or the one before has a no-break space"
-    return text
+    # libyaml takes some of them for text, and fails only a line or two later.
+    lines = b"\n".join(data.split(b"\n", line)[:line][-3:])
+    stray = next((name for name, pattern in _STRAYS.items() if re.search(pattern, lines, re.MULTILINE)), None)
+    return f"{text}; this line or one just before has {stray}" if stray else text
 
 
 def _load_json(text: str) -> list[object]:

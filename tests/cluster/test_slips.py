@@ -31,6 +31,7 @@ def load(tmp_path, text):
             for kind in ("Servce", "Sevrice", "svc")
         ),
         *((NODE, "kind: Node", f"kind: {kind}", "expected kind Node") for kind in ("Nod", "Ndoe", "nodes")),
+        (NODE, "kind: Node", "kind: Machine", "apiVersion v1 has no kind 'Machine'"),
         (SLICE, "kind: EndpointSlice", "kind: EndpointsSlices", "expected kind EndpointSlice"),
         (SLICE, "k8s.io/v1", "k8s.oi/v1", "apiVersion discovery.k8s.io/v1"),
         (INGRESS, "kind: Ingress", "kind: Ingres", "expected kind Ingress"),
@@ -129,7 +130,8 @@ def test_no_kind_and_no_field_of_a_real_api_server_is_taken_for_a_slip(kube):
         for each in schema.get("x-kubernetes-group-version-kind", ()):
             kind, version = each["kind"], f"{each['group']}/{each['version']}".lstrip("/")
             value = with_every_field(schema, schemas)
-            value["metadata"] = (value.get("metadata") or {}) | {"name": "x"}
+            if "name" in (value.get("metadata") or ()):
+                value["metadata"]["name"] = "x"
             kinds.add(kind)
             if decoded := decode_item(Item(kind, version, value), "a.yaml"):
                 assert decoded.faults == ()

@@ -17,6 +17,11 @@ from dnssource.model.own_annotations import unknown_annotations
 
 _READ = NODE, SERVICE, SLICE, POD, *(annotated_kind(kind) for kind in ANNOTATED_KINDS if kind != "service")
 _SHORT_NAMES = {"no": "Node", "svc": "Service", "po": "Pod", "ing": "Ingress"}  # kubectl's
+# Nobody can add to the core group, so there we know every kind that is real.
+_OTHER_CORE_KINDS = (
+    *("Binding", "ComponentStatus", "ConfigMap", "Endpoints", "Event", "LimitRange", "Namespace", "PersistentVolume"),
+    *("PersistentVolumeClaim", "PodTemplate", "ReplicationController", "ResourceQuota", "Secret", "ServiceAccount"),
+)
 _GROUPS = tuple(dict.fromkeys(kind.group for kind in _READ))
 _MAX_KIND = 63  # as Kubernetes has it
 _PARTS = frozenset(("metadata", "spec", "status"))
@@ -87,8 +92,13 @@ def require_kinds(items: list[Item]) -> None:
 def decode_item(item: Item, origin: str) -> Decoded | None:
     """None for a kind that we do not read. An object with a slip is unreadable, since it does not say what it means."""
     group = item.api_version.rpartition("/")[0]
-    if not isinstance(item.value, dict) or item.kind.endswith("List") or not (kind := _kind_meant(item.kind, group)):
+    if not isinstance(item.value, dict) or item.kind.endswith("List"):
         return None
+    if not (kind := _kind_meant(item.kind, group)):
+        if item.api_version != "v1" or item.kind in _OTHER_CORE_KINDS or not (name := _name(item.value)):
+            return None
+        fault = f"cannot be read: apiVersion v1 has no kind {quote(item.kind)} (in {origin})"
+        return Decoded(Ref(item.kind[:_MAX_KIND], "", name), "", None, (fault,))
     decoded = decode(kind, msgspec.json.encode(item.value))
     slip = next(field_slips(item.value, cast(type, kind.decoder.type)), "")
     if item.kind != kind.name or (item.api_version and group != kind.group):
