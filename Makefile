@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-.PHONY: test test-fast test-takeovers test-histories demo lint lock
+.PHONY: test test-fast test-takeovers test-histories demo demo-sites lint lock
 
 # Most tests wait for real components, so two cores keep four workers busy.
 test: .venv/dev-installed
@@ -25,6 +25,9 @@ test-histories: .venv/dev-installed
 
 demo: .venv/runtime-installed
 	$(BIN)/python config/sample/demo.py
+
+demo-sites: .venv/runtime-installed
+	$(BIN)/python -u config/sample/demo_sites.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
