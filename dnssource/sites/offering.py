@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, starmap
+from operator import attrgetter
+
+from msgspec.structs import replace
 
 from dnssource.derive.decisions import Redecided
 from dnssource.derive.select.decision import Decision
@@ -14,6 +17,7 @@ from dnssource.model.record import LEADING_TYPES, Record
 from dnssource.model.sites import Group, OfferedName, OtherRecord, Share, SiteMember
 
 _SOUND = 0, False  # the group that has no marks and is not doubted
+_FIELDS = attrgetter("node", "zone", "addresses")
 
 _member = lru_cache(maxsize=50_000)(SiteMember)  # so that thousands of names share one value for each node
 
@@ -73,14 +77,18 @@ def _share(decision: Decision, records: Sequence[Record]) -> Share:
 def _groups(
     membership: Membership, tolerated: Tolerated, picked: tuple[str, ...] | None, targets: tuple[str, ...], floor: int
 ) -> tuple[Group, ...]:
-    roster, published, strays = membership.roster, set(targets), set(targets)
-    listed = (key for key in roster.members if membership.admits(key, tolerated)) if picked is None else picked
+    roster, published = membership.roster, set(targets)
+    keys = sorted((key for key in roster.members if membership.admits(key, tolerated)) if picked is None else picked)
+    offered = dict(zip(keys, starmap(_member, map(_FIELDS, map(roster.members.__getitem__, keys))), strict=True))
+    theirs = set(chain.from_iterable(member.targets for member in offered.values()))
+    if not theirs <= published:  # as for a CNAME, which has one of its node's host names
+        kept = {key: tuple(filter(published.__contains__, member.targets)) for key, member in offered.items()}
+        offered = {key: replace(offered[key], targets=own) for key, own in kept.items() if own}
     members: dict[tuple[int, bool], list[SiteMember]] = defaultdict(list)
-    for key in sorted(listed):
-        member = roster.members[key]
-        if addresses := tuple(filter(published.__contains__, member.addresses)):
-            members[group_of(membership, key)].append(_member(member.node, member.zone, addresses))
-            strays.difference_update(addresses)
+    for key in sorted(offered.keys() & membership.marks.keys() | offered.keys() & membership.probed.ignored.keys()):
+        members[group_of(membership, key)].append(offered.pop(key))
+    members[_SOUND] += offered.values()
+    strays = published - theirs
     sizes = {group: size for group, size in group_sizes(membership).items() if not group[0] or group[0] in tolerated}
     if strays:
         members[_SOUND] += _strays(sorted(strays))

@@ -13,18 +13,18 @@ _REMEMBERED = 1000  # versions. A peer that has an older one gets the whole offe
 
 
 class Entry(NamedTuple):
-    """One name's offer, with a digest of both."""
+    """One name's offer, with what `change` needs of it. That is worked out beforehand, since DNS waits for a change."""
 
     offered: OfferedName
-    digest: int
+    digest: int  # of the name and the offer
+    marked_digest: int  # the same if it has marked members, and otherwise 0
+    longest_ttl: int
 
     @classmethod
     def of(cls, name: str, offered: OfferedName) -> "Entry":
-        return cls(offered, int.from_bytes(blake2b(msgspec.json.encode((name, offered)), digest_size=8).digest()))
-
-    @property
-    def has_marked_members(self) -> bool:
-        return any(group.marks for share in self.offered.shares for group in share.groups)
+        digest = int.from_bytes(blake2b(msgspec.json.encode((name, offered)), digest_size=8).digest())
+        is_marked = any(group.marks for share in offered.shares for group in share.groups)
+        return cls(offered, digest, digest if is_marked else 0, max((each.ttl for each in offered.shares), default=0))
 
 
 class OwnOffer:
@@ -48,10 +48,10 @@ class OwnOffer:
         for name, new in changes.items():
             for entry in filter(None, (self.entries.pop(name, None), new)):
                 self.version ^= entry.digest
-                self.marked_version ^= entry.digest if entry.has_marked_members else 0
+                self.marked_version ^= entry.marked_digest
             if new:
                 self.entries[name] = new
-                self.longest_ttl = max([self.longest_ttl, *(share.ttl for share in new.offered.shares)])
+                self.longest_ttl = max(self.longest_ttl, new.longest_ttl)
             self._changed_at.pop(name, None)
             self._changed_at[name] = self._step
         self._steps.pop(self.version, None)

@@ -29,7 +29,6 @@ _FETCH_EVERY = 0.25  # seconds
 _NOTICE = 1.0
 _PAUSE_AFTER_BAD = 1.0  # seconds, since a bad offer may be a large one
 _BAD_FOR = 10.0  # seconds for which a bad offer stays reported, so that one bad replica of two is reported once
-_MAX_READ = 60.0  # seconds for all the pieces of one reply
 _RESOLVE_EVERY, _RESOLVE_RETRY = 10.0, 1.0  # seconds
 
 
@@ -101,10 +100,10 @@ class Peer:
         self._review(engine, board)
 
     async def _timed(self, reply: AsyncIterator[bytes], patience: float) -> AsyncIterator[bytes]:
-        ends = self._clock.now() + _MAX_READ
+        """Only each piece has a time limit. With one for the whole, a slow pod would never get a large offer."""
         while True:
             try:
-                async with asyncio.timeout(min(patience, ends - self._clock.now())):
+                async with asyncio.timeout(patience):
                     piece = await anext(reply)
             except TimeoutError:
                 raise ExchangeError("it does not reply in time") from None

@@ -55,9 +55,9 @@ class Site:
 
     # For the embedded output
 
-    def touched(self, update: Update) -> Iterator[str]:
+    async def touched(self, update: Update) -> list[str]:
         """The names whose offer may have changed even if their records have not."""
-        return (change.slot.name for change in update.changes if may_alter_offer(change))
+        return [change.slot.name async for change in each(update.changes, self._clock) if may_alter_offer(change)]
 
     async def prepare(
         self, desired: Snapshot, records: Mapping[str, Records], heard: Iterable[str], board: Noticeboard

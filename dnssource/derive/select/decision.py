@@ -14,7 +14,7 @@ from dnssource.derive.select.merge import Merged
 from dnssource.derive.select.ranking import Ranking
 from dnssource.derive.select.tiers import Standing, tolerated_among
 from dnssource.model.errors import Problem
-from dnssource.model.record import Record
+from dnssource.model.record import LEADING_TYPES, Record
 
 
 class MemberVerdict(StrEnum):
@@ -89,7 +89,7 @@ class Decision(Struct, frozen=True, gc=False):
     @property
     def lists_no_member(self) -> bool:
         """It has some, and other sites serve in their place or the floor is 0."""
-        return bool(self.membership.roster.members) and next(iter(self.listed), None) is None
+        return bool(self.membership.roster.members) and not any(r.type in LEADING_TYPES for r in self.records)
 
     def admits(self, member: str) -> bool:
         """Whether the member is listed, or would be but for the cap."""

@@ -68,7 +68,7 @@ class EmbeddedOutput:
     async def follow(self, update: Update) -> None:
         self._desired = update.snapshot
         names = [change.slot.name for change in update.changes if change.altered or change.contributions_changed]
-        names += (*update.claimed, *update.stored, *(self._site.touched(update) if self._site else ()))
+        names += (*update.claimed, *update.stored, *(await self._site.touched(update) if self._site else ()))
         heard = update.offered
         if update.first:
             names += (*update.snapshot.sent.stored_at, *self._history.targets.names)
