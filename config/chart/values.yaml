@@ -65,4 +65,5 @@ podSpec: {}
 
 serviceMonitor: false
 alerts: false
+dashboard: false
 monitoringLabels: {}

@@ -1,4 +1,4 @@
-"""Routes to the replicas by how their dnssource is, and keeps them apart. The Lease's holder does the writing.
+"""Routes to the replicas by how their dnssource is, and keeps them apart.
 
 Kubernetes knows only whether a whole pod is ready, which it is not while external-dns fails, and learns of a dead
 node only after most of a minute.
@@ -28,17 +28,17 @@ class ReplicaCare:
         self._pods, self._engine, self._is_holder = pods, engine, is_holder
         self._services, self._lane_count = services, lane_count
         self._spreading = Spreading()
-        self._listed: list[OwnPod] = []
+        self._listed: list[OwnPod] | None = None
         self._listed_until = -math.inf
 
     async def tend(self, pods: list[OwnPod]) -> None:
         nodes = (await self._engine.ready()).nodes.objects
         self.is_stranded = is_stranded(pods, nodes)
         crowding = self._spreading.pick(pods, nodes)
-        if not self._is_holder():
-            self._listed_until = -math.inf
-            return
+        # A standby lists them too, or a holder that has crashed would get queries until its Lease ran out.
         await self._list(answering(running(pods, nodes)))
+        if not self._is_holder():
+            return
         if self._lane_count:
             given = lanes(running(pods, nodes), self._lane_count)
             for pod in pods:
@@ -49,8 +49,8 @@ class ReplicaCare:
 
     async def _list(self, pods: list[OwnPod]) -> None:
         now = self._engine.clock.now()
-        if pods != self._listed or now >= self._listed_until:
-            self._listed_until = -math.inf
+        if pods != self._listed or (self._is_holder() and now >= self._listed_until):
+            self._listed = None
             for service in self._services:
                 await self._pods.list_in(service, pods)
             self._listed, self._listed_until = pods, now + _LIST_AGAIN

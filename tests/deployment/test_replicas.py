@@ -1,13 +1,18 @@
 """Which replicas are routed to, and when they move or give up their budget."""
 
+import asyncio
+from unittest.mock import AsyncMock, call
+
 import pytest
 from msgspec.structs import replace
 
 from dnssource.deployment.placement import Spreading, is_stranded
+from dnssource.deployment.replicas import ReplicaCare
 from dnssource.deployment.routing import lanes
 from dnssource.model.objects import Node
 from dnssource.model.own_pods import LANE, REVISION, OwnPod
 from dnssource.model.selector import Taint, TaintPattern
+from tests.lab.virtual import clock, on_virtual_time
 
 HOME = Node("n1", ready="True", labels={"pool": "a"})
 OTHER = replace(HOME, name="n2")
@@ -70,3 +75,17 @@ def test_an_uncordon_moves_one_replica_once_even_if_the_scheduler_puts_it_back()
 def test_replicas_that_are_apart_or_being_replaced_stay(second):
     spreading, pods = Spreading(), [on("n1", "a"), second]
     assert [spreading.pick(pods, nodes) for nodes in (by_name(HOME), by_name(HOME, OTHER))] == [None, None]
+
+
+@on_virtual_time
+async def test_a_standby_drops_a_crashed_holder_from_the_service_and_writes_nothing_else():
+    pods, engine = AsyncMock(), AsyncMock(clock=clock())
+    engine.ready.return_value.nodes.objects = by_name(HOME, OTHER)
+    care = ReplicaCare(pods, engine, lambda: False, ["dns"], 2)
+    a, b = (
+        on(node, name, addresses=("10.244.0.1",), started=True, ready=True) for node, name in (("n1", "a"), ("n2", "b"))
+    )
+    for seen in ([a, b], [a, b], [replace(a, started=False, ready=False), b]):
+        await care.tend(seen)
+        await asyncio.sleep(100)
+    assert pods.mock_calls == [call.list_in("dns", [a, b]), call.list_in("dns", [b])]
