@@ -196,6 +196,15 @@ paths:
       responses:
         "200": *text
         "503": *error
+  /servingz:
+    servers: *metrics
+    get:
+      operationId: getServing
+      tags: [metrics]
+      summary: Whether this replica should get traffic
+      responses:
+        "200": *text
+        "503": *error
   /metrics:
     servers: *metrics
     get:

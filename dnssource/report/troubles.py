@@ -58,14 +58,15 @@ class Troubles:
 
     @cached_property
     def all(self) -> list[Finding]:
-        names = self._desired.names.slots.keys() | self._addressless.keys()
+        suspects = (each for each in self._desired.names.decisions.values() if not _is_plain(each))
+        names = {*(each.slot.name for each in suspects), *self._addressless}
         return sorted((each for name in names for each in self.at(name)), key=lambda each: each.slot.name)
 
     def names(self, trouble: Trouble) -> list[str]:
         return list(dict.fromkeys(each.slot.name for each in self.all if each.trouble is trouble))
 
     def _of(self, decision: Decision) -> Iterator[Finding]:
-        if not (decision.tolerated or decision.ignores_probes) or self._desired.overrules(decision):
+        if _is_plain(decision) or self._desired.overrules(decision):
             return
         where = decision.slot, _resource(decision)
         if decision.ignores_probes:
@@ -99,6 +100,11 @@ class Troubles:
                 for name, why in derivation.addressless:
                     found[name].append((str(ref), why))
         return found
+
+
+def _is_plain(decision: Decision) -> bool:
+    """A quick way past the thousands of names that can have no finding."""
+    return bool(decision.records) and not decision.tolerated and not decision.ignores_probes
 
 
 def _resource(decision: Decision) -> str:

@@ -17,7 +17,7 @@ if __name__ == "__main__":
         chromium() as browser,
     ):
         create(product, endpoint("blog.example.org", *ips(1, 2, 3), resource="ingress/default/blog"))
-        page = browser.new_page(viewport={"width": 1280, "height": 860})
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
         page.goto(f"{product.url}/ui#web.example.org")
         cluster.write_text(sample.replace("false # node-2", "true # node-2"))
         page.locator("#recent").get_by_text("node/node-2").wait_for()
