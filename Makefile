@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-.PHONY: test test-fast test-takeovers test-histories demo demo-sites lint lock
+.PHONY: test test-fast test-takeovers test-histories test-cluster demo demo-sites lint lock
 
 # Most tests wait for real components, so two cores keep four workers busy.
 test: .venv/dev-installed
@@ -22,6 +22,11 @@ test-takeovers: .venv/dev-installed
 HISTORIES ?= 1000
 test-histories: .venv/dev-installed
 	HISTORIES=$(HISTORIES) $(BIN)/pytest -n 2 -q tests/reconcile/test_any_history.py
+
+# The chart on three real nodes in qemu guests, for Debian as root. SCENARIOS takes pytest's arguments, such as -k drain.
+test-cluster: .venv/dev-installed
+	.ci/install guests
+	$(BIN)/python -m tests.guests run $(SCENARIOS)
 
 demo: .venv/runtime-installed
 	$(BIN)/python config/sample/demo.py

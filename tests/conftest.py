@@ -16,6 +16,8 @@ from tests.lab.tools import NO_PROCESSES, MissingTool
 from tests.reconcile.rig import Rig
 from tests.serve.stage import Stage
 
+collect_ignore = ["guests"]  # `make test-cluster` runs those
+
 LOG_LINES = 40  # of each component, in a failure's report
 LOG_SIZES = pytest.StashKey[dict]()
 

@@ -1,7 +1,5 @@
 """The Dockerfile, built by buildah on a Debian base that stands in for the Python image."""
 
-import ast
-import json
 import os
 import re
 import signal
@@ -9,37 +7,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.shipped import CONFIG, clean_copy, install, pip, run
+from tests.deploy.building import build
+from tests.deploy.shipped import CONFIG, clean_copy, install, run
 from tests.lab import product
 from tests.lab.objects import node, node_port
 from tests.lab.process import scratch
-from tests.lab.tools import TOOLS, MissingTool, tool
+from tests.lab.tools import tool
 
 USER = 65532
 # /var/run is a link to /run, which buildah's chroot would follow out of the container.
 ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"
 
 
-def pip_volumes():
-    """Lets pip in the build reach the index that pip here is set up for."""
-    lines = (line.partition("=") for line in pip("config", "list").splitlines())
-    settings = {key.rpartition(".")[2]: ast.literal_eval(value) for key, _, value in sorted(lines, reverse=True)}
-    kept = {key: settings[key] for key in ("index-url", "trusted-host", "proxy", "cert") if key in settings}
-    file = scratch("pip") / "pip.conf"
-    file.write_text("[global]\n" + "".join(f"{key} = {value}\n" for key, value in kept.items()))
-    return [f"--volume={file}:/etc/pip.conf:ro", *([f"--volume={kept['cert']}:{kept['cert']}:ro"] * ("cert" in kept))]
-
-
 class Image:
-    def __init__(self, base):
+    def __init__(self):
         store = scratch("buildah")
         self._buildah = (tool("buildah"), "--storage-driver=vfs", f"--root={store}/root", f"--runroot={store}/run")
-        empty = self.buildah("from", "scratch")
-        self.buildah("add", empty, base, "/")
-        self.buildah("commit", "--rm", empty, "stand-in")
-        flags = ("--isolation=chroot", "--pull-never", "--build-arg=BASE=localhost/stand-in", "--tag=dnssource")
-        self.buildah("build", *flags, *pip_volumes(), clean_copy())
-        self.config = json.loads(self.buildah("inspect", "--type=image", "dnssource"))["OCIv1"]["config"]
+        self.config = build(self.buildah, clean_copy())
         self._container = self.buildah("from", "--pull-never", "localhost/dnssource")
         # buildah cannot mount the root read-only, so the user loses the only places that it could write to.
         run(*self.command("--user=0"), "chmod", "555", "/tmp", "/var/tmp", "/run/lock")
@@ -53,10 +37,7 @@ class Image:
 
 @pytest.fixture(scope="module")
 def image():
-    base = TOOLS / "stand-in-base.tar"
-    if not base.exists():
-        raise MissingTool("the stand-in base image")
-    return Image(base)
+    return Image()
 
 
 @pytest.fixture

@@ -16,7 +16,9 @@ NOT_YET = (AssertionError, LookupError, OSError, EOFError, dns.exception.DNSExce
 TRUTHY: Any = object()
 
 
-def eventually(probe: Callable[[], Any], expected: Any = TRUTHY, *, timeout: float = TIMEOUT) -> Any:
+def eventually(
+    probe: Callable[[], Any], expected: Any = TRUTHY, *, timeout: float = TIMEOUT, pause: float = PAUSE
+) -> Any:
     """Calls `probe` until it returns `expected` (or anything true), and returns that.
 
     A failed assertion, look-up or connection in the probe means "not yet".
@@ -32,7 +34,7 @@ def eventually(probe: Callable[[], Any], expected: Any = TRUTHY, *, timeout: flo
             if _matches(seen, expected):
                 return seen
         _give_up_after(deadline, timeout, seen, expected)
-        time.sleep(PAUSE)
+        time.sleep(pause)
 
 
 async def eventually_async(
