@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from dnssource.cluster.client.requests import ApiClient
+from dnssource.cluster.client.requests import ApiClient, ApiError
 from dnssource.cluster.watches import optional as optional_watch
 from dnssource.derive.annotated import WhyUnknown
 from dnssource.model.feed import Notice
@@ -143,6 +143,24 @@ async def test_a_kind_that_we_may_not_list_is_one_problem_and_no_failing_watch(k
         grant(kube, "list,watch nodes,ingresses")
         await eventually_async(lambda: properties_of(engine, SHOP), WEIGHED)
         await eventually_async(lambda: engine.snapshot.derived.problems(), set())
+
+
+@pytest.mark.parametrize("patience", [60, 0])
+async def test_a_first_list_that_fails_is_awaited_for_a_while(kube, monkeypatch, patience):
+    failures, real = [ApiError("overloaded", status=503) for _ in range(2)], optional_watch.AnnotationWatch.list
+
+    async def list_unless_overloaded(watch, client):
+        if failures:
+            raise failures.pop()
+        await real(watch, client)
+
+    monkeypatch.setattr(optional_watch.AnnotationWatch, "list", list_unless_overloaded)
+    monkeypatch.setattr(optional_watch, "_PATIENCE", patience)
+    kube.create(ingress("shop", "shop.example.org", annotations=WEIGHT))
+    async with following(f"--kubeconfig={kube.kubeconfig('dnssource')}", "--source=none") as engine:
+        await read_annotations(engine, [SHOP])
+        assert (properties_of(engine, SHOP) == WEIGHED) == bool(patience)
+        await eventually_async(lambda: properties_of(engine, SHOP), WEIGHED)
 
 
 async def test_manifests_give_the_annotations_of_ingresses_and_routes(tmp_path):

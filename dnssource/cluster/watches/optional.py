@@ -1,5 +1,6 @@
 """Watches that dnssource can work without, and that therefore fail quietly."""
 
+import math
 from collections.abc import Callable
 
 import msgspec
@@ -12,6 +13,9 @@ from dnssource.model.annotated import ANNOTATED_KINDS, Annotated, AnnotationQuer
 
 _DENIED = (403, 404)  # not permitted, or not installed
 _DENIED_PAUSE = 30  # seconds; a denial may be permanent, and each try is a line in the cluster's audit log
+# Seconds for which a first list that fails is awaited. Going on without it can publish the wrong nodes or addresses,
+# but waiting for ever would let one broken kind hold up every name.
+_PATIENCE = 60
 _BUILT_IN = ("", "networking.k8s.io")  # groups that every cluster serves as v1
 
 
@@ -19,10 +23,15 @@ class OptionalWatch(Watch[T]):
     """Reports a failure in its `listing` and not as an outage, and retries slowly while it is denied."""
 
     _denied = False
+    _awaited_until = -math.inf
 
     @property
     def listing(self) -> QueryState:
         return QueryState(self.listed and not self._denied, self.error)
+
+    async def follow(self, client: ApiClient, outages: Outages) -> None:
+        self._awaited_until = self._clock.now() + _PATIENCE
+        await super().follow(client, outages)
 
     async def list_once(self, client: ApiClient) -> None:
         try:
@@ -31,15 +40,19 @@ class OptionalWatch(Watch[T]):
             self._fail(error, Outages())
 
     def _failed(self, error: ApiError, outages: Outages) -> None:
-        """Logs nothing, since the error in `listing` becomes a Problem, which is logged."""
+        """An error that goes into `listing` is not logged here, since it becomes a Problem."""
         if error.status in _DENIED:
             error.retry_after = _DENIED_PAUSE
+        elif not (self.listed or self.error) and self._clock.now() < self._awaited_until:
+            outages.failed(self, error)
+            return
         # Until the watch works again, a denial stays the cause.
         if not self._denied and (error.status in _DENIED or not self.error):
             self._denied, self.error = error.status in _DENIED, str(error)
             self._notify(Delta([], []))
 
     def _recovered(self, outages: Outages) -> None:
+        outages.recovered(self)
         self._denied = False
         self._set_error("")
 
