@@ -18,7 +18,7 @@ from dnssource.derive.select.marks import Cause, Mark, following
 from dnssource.derive.select.members import Causes, Membership, Roster
 from dnssource.derive.select.merge import Merged, merge
 from dnssource.derive.select.ranking import Ranking
-from dnssource.derive.select.tiers import Standing
+from dnssource.derive.select.tiers import UNHEARD, Standing
 from dnssource.model.record import differ
 from dnssource.model.sites import Share
 from dnssource.model.steps import Steps, collect
@@ -56,6 +56,7 @@ class Decisions:
         self._rankings: dict[Slot, Ranking] = {}
         self._new_contributions: dict[Slot, dict[str, tuple[Contribution, ...]]] = defaultdict(dict)
         self._elsewhere: dict[tuple[str, bool], Standing] = {}  # other sites' offers, by name and whether it is a CNAME
+        self._awaits_sites = False
         self._reheard: set[Slot] = set()
         self._moved: set[NameGroup] = set()
         self._remarked: dict[NameGroup, set[str]] = defaultdict(set)
@@ -104,6 +105,14 @@ class Decisions:
             elsewhere = self._elsewhere_for(name, decision.membership)
             if not decision.is_self_sufficient or decision.floor_elsewhere != (elsewhere.floor if elsewhere else 0):
                 self._reheard.add(decision.slot)
+
+    def await_sites(self, awaits: bool) -> Steps[None]:
+        """Says whether another site has yet to be heard, or given up on."""
+        if awaits != self._awaits_sites:
+            self._awaits_sites = awaits
+            for slot, decision in self.decisions.items():
+                self._reheard.update(() if decision.is_self_sufficient else [slot])
+                yield
 
     def moved(self, keys: Iterable[Moved]) -> None:
         """For nodes, addresses and pools."""
@@ -242,7 +251,8 @@ class Decisions:
         return Redecided(merged.slot, old, decide(merged, membership, self._rankings, old, elsewhere))
 
     def _elsewhere_for(self, name: str, membership: Membership) -> Standing | None:
-        return self._elsewhere.get((name, membership.roster.is_cname))
+        elsewhere = self._elsewhere.get((name, membership.roster.is_cname))
+        return UNHEARD._replace(floor=elsewhere.floor if elsewhere else 0) if self._awaits_sites else elsewhere
 
     def _adopt(self, change: Redecided) -> None:
         slot, old, new = change

@@ -48,6 +48,10 @@ def differences(old: Peers, new: Peers) -> Steps[tuple[Set[str], Set[str]]]:
     return changed, changed | recounted
 
 
+def is_any_awaited(peers: Peers) -> bool:
+    return any(offer.contact is Contact.AWAITED for offer in peers.values())
+
+
 def counted_shares(peers: Peers, name: str) -> Iterator[Share]:
     for offer in peers.values():
         if offer.contact is Contact.HEARD and name in offer.names:

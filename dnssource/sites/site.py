@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dnssource.desired.peers import Contact, Peers
+from dnssource.desired.peers import Peers, is_any_awaited
 from dnssource.desired.snapshot import Snapshot, Update
 from dnssource.dns.server.zones import Shared, Zones, closest
 from dnssource.model.clock import Clock
@@ -34,7 +34,7 @@ class Prepared(NamedTuple):
 
     @property
     def awaits_peers(self) -> bool:
-        return any(offer.contact is Contact.AWAITED for offer in self.peers.values())
+        return is_any_awaited(self.peers)
 
 
 class Site:

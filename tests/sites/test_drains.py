@@ -73,6 +73,19 @@ async def test_a_site_that_starts_fully_cordoned_with_no_state_waits_for_what_it
     assert await world.until(lambda: a.is_drained("a1")) == pytest.approx(WAIT, abs=0.4)
 
 
+@with_sites("ab")
+async def test_a_drained_site_stays_drained_through_a_restart(world):
+    a, _ = world
+    await world.start()
+    a.cordon("a")
+    await world.until(lambda: a.is_drained("a1"))
+    world.latency = 0.5
+    await a.restart()
+    await world.wait(2)
+    assert await a.is_drained("a1")
+    assert "FallingBack" not in {reason for _, reason in a.replicas[0].cluster.events}
+
+
 @with_sites("ab", replicas=2)
 async def test_both_replicas_call_a_whole_site_drained(world):
     a, _ = world

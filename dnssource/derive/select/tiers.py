@@ -40,6 +40,10 @@ class Standing(NamedTuple):
         return cls(floor, sizes)
 
 
+# Stands for the sites that have yet to be heard. They may have all that a name needs, so nothing marked is offered.
+UNHEARD = Standing(0, {Tier(doubted=False, priority=0, marks=0): 2**31})
+
+
 def serving(sizes: Mapping[Tier, int], floor: int) -> list[Tier]:
     """The tiers that a name lists, in the order in which they join it."""
     taken, listed = [], 0
