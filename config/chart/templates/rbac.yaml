@@ -83,6 +83,8 @@
 {{- $rules = concat $rules (list $ours (merge (dict "verbs" (list "create")) $kind)) }}
 {{- end }}
 {{- $rules = concat $rules (include "dnssource.ownRules" . | fromYamlArray) }}
+{{- /* Events about other sites are on the Lease. */}}
+{{- if and $namespace (not (has .Release.Namespace (list $namespace "default"))) }}{{ $rules = concat $rules $events }}{{ end }}
 {{- $_ := set $roles .Release.Namespace (concat (get $roles .Release.Namespace | default list) $rules) }}
 {{- end }}
 
