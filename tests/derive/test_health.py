@@ -77,10 +77,12 @@ def test_the_annotation_beats_the_flags_and_the_longest_domain_beats_the_rest():
     ]
 
 
-def test_plain_tcp_is_the_first_tcp_port_as_clients_reach_it():
+def test_plain_tcp_is_the_first_tcp_port_and_its_node_port_where_it_has_one():
     ports = [{"port": 53, "protocol": "UDP", "nodePort": 30053}, {"port": 443, "nodePort": 30443}]
     balancer = load_balancer("shop", SHOP, address(1), annotations={PROBE: "tcp"}, ports=ports)
-    assert wanted(cluster(1, web("tcp", ports=ports), balancer)) == ["tcp://127.1.0.1:30443", "tcp://127.1.0.1:443"]
+    assert wanted(cluster(1, web("tcp", ports=ports))) == wanted(cluster(1, balancer)) == ["tcp://127.1.0.1:30443"]
+    balancer = load_balancer("shop", SHOP, address(1), annotations={PROBE: "tcp"}, ports=[{"port": 443}])
+    assert wanted(cluster(1, balancer)) == ["tcp://127.1.0.1:443"]
 
 
 def test_plain_tcp_asks_kube_proxy_where_the_service_has_a_health_check_port():

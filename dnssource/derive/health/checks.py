@@ -61,9 +61,9 @@ def _route(port: int, owner: Service | None) -> Route:
 
 
 def _first_tcp_port(service: Service) -> int | None:
-    """As clients reach it on a node's address."""
+    """Its node port if it has one. kube-proxy takes a connection to a balancer's own port past the node, to a pod."""
     ports = (port for port in service.ports if port.protocol == "TCP")
-    return next((port.node_port if service.type == "NodePort" else port.port for port in ports), None)
+    return next((port.node_port if service.type == "NodePort" else port.node_port or port.port for port in ports), None)
 
 
 def _choose(
