@@ -36,7 +36,7 @@ class OwnPodsCare:
         if options.replica_selector:
             pods = LiveReplicas(client, lease.namespace, str(options.replica_selector))
             lanes = holding.admission_lanes or 0
-            self._replicas = ReplicaCare(pods, view.engine, is_holder, options.replica_service, lanes)
+            self._replicas = ReplicaCare(pods, view.engine, view.drains, is_holder, options.replica_service, lanes)
             problem = Problem(str(lease), "ReplicasUntended", "the replicas may not be routed to as they should be")
             chores.append(repeat(pods, self._replicas.tend, view.board, problem))
         if holding.anchor_template:

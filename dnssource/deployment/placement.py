@@ -11,10 +11,22 @@ _PASSING = "node.kubernetes.io/"  # the taints for a cordon and for a node's con
 
 def is_stranded(pods: Sequence[OwnPod], nodes: Mapping[str, Node]) -> bool:
     """Whether the only node that suits the replicas is being drained, so that their budget would wait for ever."""
+    return _other_homes(pods, nodes) == []
+
+
+def has_nowhere_to_go(pods: Sequence[OwnPod], nodes: Mapping[str, Node]) -> bool:
+    """Whether all nodes that suit the replicas are cordoned, as when a whole site is drained."""
+    others = _other_homes(pods, nodes)
+    return others is not None and all(node.unschedulable for node in others)
+
+
+def _other_homes(pods: Sequence[OwnPod], nodes: Mapping[str, Node]) -> list[Node] | None:
+    """The other nodes that suit the replicas. None unless one waits for a node, and the rest are on a cordoned one."""
     live = _live(pods)
-    if not any(pod.unschedulable for pod in live) or not (home := nodes.get(_shared_node(live))):
-        return False
-    return home.unschedulable and not any(_suits(node, live[0]) for node in nodes.values() if node is not home)
+    home = nodes.get(_shared_node(live))
+    if not (home and home.unschedulable and any(pod.unschedulable for pod in live)):
+        return None
+    return [node for node in nodes.values() if node is not home and _suits(node, live[0])]
 
 
 class Spreading:

@@ -6,11 +6,13 @@ node only after most of a minute.
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from dnssource.deployment.placement import Spreading, is_stranded
+from dnssource.deployment.placement import Spreading, has_nowhere_to_go, is_stranded
 from dnssource.deployment.routing import answering, lanes, running
+from dnssource.drain.drains import Drains
 from dnssource.model.own_pods import LANE, OwnPod, ReplicaPods
+from dnssource.model.pacing import each
 from dnssource.runtime.engine import Engine
 
 log = logging.getLogger(__name__)
@@ -22,10 +24,17 @@ class ReplicaCare:
     """`services` get every replica that answers DNS. The eviction webhook is called through `lane_count` lanes."""
 
     def __init__(
-        self, pods: ReplicaPods, engine: Engine, is_holder: Callable[[], bool], services: Sequence[str], lane_count: int
+        self,
+        pods: ReplicaPods,
+        engine: Engine,
+        drains: Drains,
+        is_holder: Callable[[], bool],
+        services: Sequence[str],
+        lane_count: int,
     ) -> None:
         self.is_stranded = False  # the replicas then count as unready, which lets their budget give them up
         self._pods, self._engine, self._is_holder = pods, engine, is_holder
+        self._drains = drains
         self._services, self._lane_count = services, lane_count
         self._spreading = Spreading()
         self._listed: list[OwnPod] | None = None
@@ -33,7 +42,9 @@ class ReplicaCare:
 
     async def tend(self, pods: list[OwnPod]) -> None:
         nodes = (await self._engine.ready()).nodes.objects
-        self.is_stranded = is_stranded(pods, nodes)
+        self.is_stranded = is_stranded(pods, nodes) or (
+            has_nowhere_to_go(pods, nodes) and await self._are_drained(nodes)
+        )
         crowding = self._spreading.pick(pods, nodes)
         # A standby lists them too, or a holder that has crashed would get queries until its Lease ran out.
         await self._list(answering(running(pods, nodes)))
@@ -46,6 +57,13 @@ class ReplicaCare:
                     await self._pods.set_lane(pod, given.get(pod.name))
         if crowding and await self._pods.evict(crowding):
             log.info("%s was evicted, since it no longer has to share a node with another replica", crowding.name)
+
+    async def _are_drained(self, nodes: Iterable[str]) -> bool:
+        """Until all are, the last replica has drains to hold. After that, only other sites' nodes are served."""
+        async for node in each(nodes, self._engine.clock):
+            if not (await self._drains.verdict(node)).drained:
+                return False
+        return True
 
     async def _list(self, pods: list[OwnPod]) -> None:
         now = self._engine.clock.now()

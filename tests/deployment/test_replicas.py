@@ -81,7 +81,7 @@ def test_replicas_that_are_apart_or_being_replaced_stay(second):
 async def test_a_standby_drops_a_crashed_holder_from_the_service_and_writes_nothing_else():
     pods, engine = AsyncMock(), AsyncMock(clock=clock())
     engine.ready.return_value.nodes.objects = by_name(HOME, OTHER)
-    care = ReplicaCare(pods, engine, lambda: False, ["dns"], 2)
+    care = ReplicaCare(pods, engine, None, lambda: False, ["dns"], 2)
     a, b = (
         on(node, name, addresses=("10.244.0.1",), started=True, ready=True) for node, name in (("n1", "a"), ("n2", "b"))
     )

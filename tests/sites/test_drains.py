@@ -1,7 +1,11 @@
 """When a node that other sites may serve counts as drained."""
 
+from unittest.mock import AsyncMock
+
 import pytest
 
+from dnssource.deployment.replicas import ReplicaCare
+from dnssource.model.own_pods import OwnPod
 from dnssource.model.sites import OFFER_LIFETIME
 from tests.serve.stage import WEB
 from tests.sites.world import TTL, at, web, with_sites
@@ -84,6 +88,26 @@ async def test_a_drained_site_stays_drained_through_a_restart(world):
     await world.wait(2)
     assert await a.is_drained("a1")
     assert "FallingBack" not in {reason for _, reason in a.replicas[0].cluster.events}
+
+
+@with_sites("ab")
+async def test_the_last_replica_gives_up_its_budget_only_once_the_whole_site_is_drained(world):
+    a, _ = world
+    await world.start()
+    care = ReplicaCare(AsyncMock(), a.view.engine, a.view.drains, lambda: True, [], 0)
+
+    async def gives_up():
+        await care.tend([OwnPod("last", node="a1"), OwnPod("waiting", unschedulable=True)])
+        return care.is_stranded
+
+    a.cordon("a1 a2")
+    await world.wait(2 * WAIT)
+    assert not await gives_up()
+    a.cordon("a3")
+    assert await world.until(gives_up) == pytest.approx(WAIT, abs=0.1)
+    world.part("b")
+    await world.wait(OFFER_LIFETIME)
+    assert not await gives_up()
 
 
 @with_sites("ab", replicas=2)
