@@ -50,6 +50,9 @@ embedded:
   secondaries: []
   service: {}
   serviceAnnotations: {}
+site:
+  name: ""
+  peers: {} # each other site's name, with the HOST[:PORT] of its DNS
 tsigSecret: ""
 
 serviceAccount:

@@ -78,6 +78,9 @@ embedded.secondaries need tsigSecret or replicas: 1, since the Service of two re
 embedded.service could tie a secondary to the standby, which gives no transfers: drop Local and ClientIP, or set replicas: 1
 {{- end }}
 {{- end }}
+{{- if or $v.site.name $v.site.peers }}
+{{ include "dnssource.siteFaults" (dict "values" $v "zones" (get $set "domain-filter" | default list)) }}
+{{- end }}
 {{- if and $v.stateClaim (gt (include "dnssource.replicas" . | int) 1) }}
 stateClaim needs replicas: 1, since a state file has one user
 {{- end }}
@@ -92,5 +95,40 @@ serviceAccount.create: false needs serviceAccount.name, and cannot set annotatio
 {{- if ne (dig "metadata" "annotations" "dnssource/rehearsal" "false" .) (toString $v.rehearsal) }}
 rehearsal cannot change in a release, or a rollback could land on one that writes nothing: install another release
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "dnssource.siteFaults" -}}
+{{- $v := .values }}
+{{- if not $v.site.name }}
+site.peers needs site.name, this cluster's own
+{{- else if not $v.site.peers }}
+site.name needs site.peers, the other sites with the addresses of their DNS
+{{- else if hasKey $v.site.peers $v.site.name }}
+site.peers has {{ $v.site.name }}, which is this site's own name: list only the others
+{{- end }}
+{{- if ne $v.backend "embedded" }}
+site needs backend: embedded, since each site is a name server; write to your provider from a second release
+{{- end }}
+{{- if not $v.tsigSecret }}
+site needs tsigSecret, with the key that all sites share
+{{- end }}
+{{- if $v.embedded.secondaries }}
+site and embedded.secondaries cannot be combined: a secondary's copy would go on serving a site that has gone silent
+{{- end }}
+{{- if gt (join "" .zones | len) 400 }}
+with site, the names in domainFilters may have 400 characters in all
+{{- end }}
+{{- $own := append ($v.embedded.service.externalIPs | default list) $v.embedded.service.loadBalancerIP }}
+{{- $seen := dict }}
+{{- range $name, $address := $v.site.peers }}
+{{- /* Without the default port. A bare IPv6 address has none, whatever it ends in. */}}
+{{- $host := regexReplaceAll `^(?:([^:]*)|\[(.*)\])(?::53)?$` $address "${1}${2}" | trimAll "[]" }}
+{{- if has $host $own }}
+site.peers gives {{ $name }} this site's own address, {{ $host }}
+{{- else if hasKey $seen $host }}
+site.peers gives {{ get $seen $host }} and {{ $name }} the same address
+{{- end }}
+{{- $_ := set $seen $host $name }}
 {{- end }}
 {{- end }}

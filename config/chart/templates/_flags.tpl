@@ -19,6 +19,8 @@ rfc2136-server: {{ toJson .Values.rfc2136.server }}
 tsig-key-file: {{ if .Values.tsigSecret }}/etc/dnssource/dnssource.key{{ end }}
 nameserver: {{ toJson .Values.embedded.nameservers }}
 secondary: {{ toJson .Values.embedded.secondaries }}
+site: {{ toJson .Values.site.name }}
+peer: [{{ range $name, $address := .Values.site.peers }}{{ print $name "=" $address | toJson }}, {{ end }}]
 dns-listen: {{ if eq .Values.backend "embedded" }}":1053"{{ end }}
 {{- $holding := include "dnssource.holding" . }}
 admission-listen: {{ if $holding }}":9443"{{ end }}

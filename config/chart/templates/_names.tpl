@@ -46,9 +46,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ if and .Values.holdDrains (not .Values.rehearsal) }}true{{ end }}
 {{- end }}
 
-{{/* The headless Service by which replicas that answer resolvers ask each other, or nothing. */}}
+{{/*
+The headless Service by which replicas that answer resolvers ask each other, or nothing. A site of one replica has it
+too, since other sites fetch from both pods while an update overlaps them.
+*/}}
 {{- define "dnssource.peers" -}}
-{{ if and (eq .Values.backend "embedded") (not .Values.embedded.secondaries) (gt (include "dnssource.replicas" . | int) 1) -}}
+{{ $several := or .Values.site.peers (gt (include "dnssource.replicas" . | int) 1) -}}
+{{ if and (eq .Values.backend "embedded") (not .Values.embedded.secondaries) $several -}}
 {{ include "dnssource.name" . }}-peers
 {{- end }}
 {{- end }}
