@@ -1,5 +1,5 @@
 # Holds evictions until DNS has let go of their node. Goes after embedded.yaml or secondaries.yaml, and needs
-# ../hold-drains/objects. Helm replaces lists whole, so repeat any entries of your own. See docs/draining.md.
+# ../hold-drains/objects. Helm replaces lists whole, so repeat any entries of your own. See docs/deploying.md.
 provider:
   webhook:
     args:

@@ -1,4 +1,4 @@
-# dnssource as the hidden primary of BIND or Knot. Goes after values.yaml and embedded.yaml. See docs/secondaries.md.
+# dnssource as the hidden primary of BIND or Knot. Goes after values.yaml and embedded.yaml. See docs/deploying.md.
 provider:
   webhook:
     env: # EDIT: the zones, and the secondaries' names and addresses

@@ -17,6 +17,11 @@ ROOT = Path(__file__).parents[2]
 CONFIG = ROOT / "config"
 CHART = CONFIG / "chart"
 AWS = {"image": {"repository": "registry.invalid/yours"}, "provider": {"name": "aws"}}  # our chart's least values
+# Where the manual has the values for each backend, as arguments of `block`.
+ROUTE_53 = "chart.md", "name: aws"
+RFC2136 = "bind-knot.md", "backend: rfc2136"
+SECONDARIES = "bind-knot.md", "secondaries: ["
+EMBEDDED = "backends.md", "backend: embedded"
 INSTALL = '--create-namespace -f my-values.yaml --set image.repository="$IMAGE"\n'  # finds that block in chart.md
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 # Each file of Helm values, after those that it builds on.

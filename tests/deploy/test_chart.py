@@ -22,7 +22,7 @@ from tests.lab.net import HOST, free_port, http
 from tests.lab.objects import headless, ingress, node, node_port, pod
 from tests.lab.wait import eventually
 
-PAGE = "chart.md"
+PAGE, TAKEOVER = "chart.md", "takeovers.md"
 WEB, SHOP = "web.example.org", "shop.example.org"
 BOTH, SECOND = ["192.0.2.1", "192.0.2.2"], ["192.0.2.2"]
 METRICS, WEBHOOK = 7978, 8889
@@ -37,11 +37,11 @@ def cluster(kube):
 
 @pytest.fixture
 def typed(kube, tmp_path):
-    """Runs commands in a checkout that has `my-values.yaml`: the manual's block with these words, and any more."""
+    """Runs commands in a checkout that has `my-values.yaml`: one of the manual's blocks, and any more."""
     (tmp_path / "config").symlink_to(CONFIG)
 
-    def run_typed(script, values_with, more=""):
-        (tmp_path / "my-values.yaml").write_text(block(PAGE, values_with) + more)
+    def run_typed(script, values, more=""):
+        (tmp_path / "my-values.yaml").write_text(block(*values) + more)
         return shell(kube, script, cwd=tmp_path)
 
     return run_typed
@@ -66,8 +66,8 @@ def follows_and_holds_a_drain(kube, running, dig):
 
 
 def test_a_takeover_of_route_53_is_rehearsed_changes_no_record_and_can_be_undone(cluster, route53, typed, tmp_path):
-    values, zone = "name: aws", route53.create_zone()
-    assert len(block(PAGE, values).splitlines()) <= 15
+    values, zone = shipped.ROUTE_53, route53.create_zone()
+    assert len(block(*values).splitlines()) <= 15
     theirs = "--source=service", "--source=ingress", "--txt-owner-id=my-cluster", "--domain-filter=example.org"
     sync(*theirs, "--min-ttl=20s", kube=cluster, aws=route53)
     before = route53.records(zone)
@@ -78,7 +78,7 @@ def test_a_takeover_of_route_53_is_rehearsed_changes_no_record_and_can_be_undone
     def replicas():
         return cluster.get("deployment", "external-dns", "external-dns")["spec"]["replicas"]
 
-    assert "dnssource plan --check" in typed(block(PAGE, "rehearsal=true"), values, same_ttl)
+    assert "dnssource plan --check" in typed(block(TAKEOVER, "rehearsal=true"), values, same_ttl)
     assert cluster.items(KIND) == cluster.items("poddisruptionbudget") == []
     with Pod(cluster, ours(cluster), aws=route53) as rehearsal:
 
@@ -91,7 +91,7 @@ def test_a_takeover_of_route_53_is_rehearsed_changes_no_record_and_can_be_undone
         eventually(planned, {})
         cluster.cordon("n1")
         eventually(planned, {WEB: SECOND, SHOP: SECOND})
-        check = block(PAGE, "plan --check").partition(" -- dnssource ")[2].split()
+        check = block(TAKEOVER, "plan --check").partition(" -- dnssource ")[2].split()
         assert product.run(*check, "--url", rehearsal.forwarded(WEBHOOK)).returncode == 0
     assert {verb for _, _, verb in granted(cluster, "app.kubernetes.io/name=dnssource")} == {"list", "watch"}
     assert route53.records(zone) == before
@@ -99,7 +99,7 @@ def test_a_takeover_of_route_53_is_rehearsed_changes_no_record_and_can_be_undone
     with pytest.raises(AssertionError, match="rehearsal cannot change in a release"):
         typed("helm upgrade dnssource config/chart -n dnssource --reuse-values --set rehearsal=false", values)
 
-    assert "status --check" in typed(block(PAGE, "--replicas=0"), values, same_ttl)
+    assert "status --check" in typed(block(TAKEOVER, "--replicas=0"), values, same_ttl)
     assert replicas() == 0
     with Pod(cluster, ours(cluster), aws=route53) as running:
         running.start()
@@ -108,7 +108,7 @@ def test_a_takeover_of_route_53_is_rehearsed_changes_no_record_and_can_be_undone
         follows_and_holds_a_drain(cluster, running, lambda name: route53.records(zone)[name, "A", ""]["Values"])
 
     cluster.uncordon("n1")
-    typed(block(PAGE, "--replicas=1"), values)
+    typed(block(TAKEOVER, "--replicas=1"), values)
     assert replicas() == 1
     assert cluster.items(KIND) == cluster.items("deployment", "dnssource") == []
     sync(*theirs, "--min-ttl=20s", kube=cluster, aws=route53)
@@ -118,7 +118,7 @@ def test_a_takeover_of_route_53_is_rehearsed_changes_no_record_and_can_be_undone
 def test_the_rfc2136_values_work_with_every_permission_and_no_other(cluster, bind, typed):
     store_key(cluster, bind)
     cluster.create(headless("app", "app.example.org"))
-    typed(block(PAGE, INSTALL), "backend: rfc2136")
+    typed(block(PAGE, INSTALL), shipped.RFC2136)
     with Pod(cluster, ours(cluster), edits={"192.0.2.53:53": bind.address}) as running:
         follows_and_holds_a_drain(cluster, running.start(), bind.dig)
         cluster.uncordon("n1")
@@ -140,7 +140,7 @@ def test_the_embedded_values_work_in_one_namespace_and_an_upgrade_keeps_the_cert
         [webhook] = cluster.items(KIND)
         return cluster.get("secret", "dnssource-tls", "dnssource")["data"], webhook["webhooks"][0]["clientConfig"]
 
-    values, confined = "embedded: {nameservers", "sharedFlags: {namespace: default}\n"
+    values, confined = shipped.EMBEDDED, "sharedFlags: {namespace: default}\n"
     cluster.create(node_port("other", "other.example.org", namespace="other"))
     typed(block(PAGE, INSTALL), values)
     first = certificate()
@@ -156,7 +156,7 @@ def test_the_embedded_values_work_in_one_namespace_and_an_upgrade_keeps_the_cert
 
 def test_the_secondaries_values_work_when_only_rendered_with_cert_manager(cluster):
     ports = free_port(), free_port()
-    values = yaml.safe_load(block(PAGE, "secondaries: [")) | {"image": AWS["image"], "certManager": True}
+    values = yaml.safe_load(block(*shipped.SECONDARIES)) | {"image": AWS["image"], "certManager": True}
     assert render(values).stdout == render(values).stdout
     apply_with_certificate(cluster, render(values).stdout, "dnssource")
     store_key(cluster, Bind())
@@ -173,7 +173,7 @@ def test_the_secondaries_values_work_when_only_rendered_with_cert_manager(cluste
 
 def test_two_replicas_keep_apart_and_a_rolling_update_always_leaves_one_that_writes(cluster, bind, typed):
     store_key(cluster, bind)
-    typed(block(PAGE, INSTALL), "backend: rfc2136")
+    typed(block(PAGE, INSTALL), shipped.RFC2136)
     spec, [budget] = ours(cluster)["spec"], cluster.items("poddisruptionbudget")
     [apart] = spec["template"]["spec"]["topologySpreadConstraints"]
     assert spec["replicas"] == 2
@@ -199,7 +199,7 @@ def test_two_replicas_keep_apart_and_a_rolling_update_always_leaves_one_that_wri
 
 
 def test_a_replicas_node_drains_with_no_further_flag(kube, typed):
-    typed(block(PAGE, INSTALL), "name: aws")
+    typed(block(PAGE, INSTALL), shipped.ROUTE_53)
     assert drains_with_no_further_flag(kube, ours(kube))
 
 
@@ -302,6 +302,6 @@ def test_the_manual_the_schema_and_the_defaults_have_the_same_values():
 
     values = yaml.safe_load(re.sub(r"(?m)^# (?=\w+: )", "", (CHART / "values.yaml").read_text()))
     known = set(keys(values, json.loads((CHART / "values.schema.json").read_text()))) - {"global"}
-    table = (ROOT / "docs" / PAGE).read_text().partition("\n## Values\n")[2]
+    table = (ROOT / "docs" / PAGE).read_text().partition("\n## Values\n")[2].partition("\n## ")[0]
     rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     assert {name.strip(" `") for row in rows for name in row.split(",")} == known

@@ -36,7 +36,7 @@ def test_the_component_holds_a_drain_under_any_namespace_and_suffix(kube, tmp_pa
     shutil.copytree(CONFIG, tmp_path / "config")
     (tmp_path / "mine").mkdir()
     own = f"namespace: edge\nnameSuffix: -two\nresources: [../config/overlays/{overlay}]\n"
-    (tmp_path / "mine/kustomization.yaml").write_text(own + block("draining.md", "components:"))
+    (tmp_path / "mine/kustomization.yaml").write_text(own + block("deploying.md", "components/hold-drains"))
     kube.namespace("edge", shipped.RESTRICTED)
     apply_with_certificate(kube, run(tool("kubectl"), "kustomize", tmp_path / "mine"), "edge")
     holds_a_drain(kube, anchored=True)
@@ -56,7 +56,7 @@ def test_the_component_holds_a_drain_under_any_namespace_and_suffix(kube, tmp_pa
 def test_the_helm_values_hold_a_drain(kube, tmp_path):
     shutil.copytree(CONFIG, tmp_path / "config")
     (tmp_path / "holding").mkdir()
-    (tmp_path / "holding/kustomization.yaml").write_text(block("draining.md", "hold-drains/objects"))
+    (tmp_path / "holding/kustomization.yaml").write_text(block("deploying.md", "hold-drains/objects"))
     beside = run(tool("kubectl"), "kustomize", tmp_path / "holding")
     release = helm_template(*values_files("hold-drains-embedded"))
     kube.namespace("external-dns", shipped.RESTRICTED)

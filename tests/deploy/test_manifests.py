@@ -148,7 +148,7 @@ def test_an_unready_external_dns_does_not_take_the_pod_out_of_the_dns_service(ku
 def test_the_manuals_own_overlay_sets_the_image_the_zone_the_status_port_and_a_volume(kube, tmp_path):
     shutil.copytree(CONFIG, tmp_path / "config")
     (tmp_path / "mine").mkdir()
-    overlay = block("deploying.md", "configMapGenerator") + block("deploying.md", "components:")
+    overlay = block("deploying.md", "configMapGenerator") + block("deploying.md", "persistent-state")
     (tmp_path / "mine/kustomization.yaml").write_text(overlay)
     kube.namespace("dnssource", shipped.RESTRICTED)
     shell(kube, block("deploying.md", "apply -k mine").replace("kubectl create namespace", ": exists"), cwd=tmp_path)

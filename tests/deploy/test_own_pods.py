@@ -24,7 +24,7 @@ METRICS, WEBHOOK = 7978, 8889
 @pytest.fixture
 def helm(kube, tmp_path):
     """Installs the manual's values for the embedded backend, and returns a way to upgrade the release."""
-    (tmp_path / "values.yaml").write_text(block("chart.md", "embedded: {nameservers"))
+    (tmp_path / "values.yaml").write_text(block(*shipped.EMBEDDED))
     kube.namespace(NAMESPACE, shipped.RESTRICTED)
 
     def apply(*settings):

@@ -12,7 +12,7 @@ import dns.tsig
 import pytest
 
 from tests.deploy.kubelet import Pod
-from tests.deploy.shipped import CONFIG, INSTALL, block, deployment, shell
+from tests.deploy.shipped import CONFIG, INSTALL, RFC2136, block, deployment, shell
 from tests.lab.nameservers import Bind, Knot
 from tests.lab.net import DNS_TIMEOUT, HOST, free_port
 from tests.lab.objects import ingress, node, node_port
@@ -21,6 +21,8 @@ from tests.lab.wait import eventually
 
 BOTH, SECOND = ["192.0.2.1", "192.0.2.2"], ["192.0.2.2"]
 NAMES = ("web.example.org", "shop.example.org")
+PAGE = "bind-knot.md"
+KNOT_ACTIONS = {"primary": "action: [update, transfer]", "secondary": "action: notify"}  # each finds its snippet
 
 
 @pytest.fixture
@@ -40,7 +42,7 @@ def secret_in(folder):
     return re.search(r'secret "(.*)"', (folder / "dnssource.key").read_text())[1]
 
 
-def documented(kind, page, folder, edits, **options):
+def documented(kind, role, folder, edits, **options):
     """A server whose keys, access rules and zones are the page's. Only the lab's listeners and folders are added."""
     edits = {"/etc/bind/": f"{folder}/", "/var/lib/bind/": "", "SECRET": secret_in(folder)} | edits
 
@@ -48,11 +50,11 @@ def documented(kind, page, folder, edits, **options):
         def _config(self):
             if kind is Bind:
                 listeners = re.search(r"controls.*?\n};\n", super()._config(), re.DOTALL)[0]
-                text = re.sub(r"allow-transfer.*", "", listeners) + block(page, 'zone "example.org"')
+                text = re.sub(r"allow-transfer.*", "", listeners) + block(PAGE, f"type {role};")
             else:
                 listeners = super()._config().partition("\nkey:")[0]
                 storage = f'\ntemplate:\n  - id: default\n    storage: "{self.folder}"\n'
-                text = listeners + storage + block(page, "domain: example.org")
+                text = listeners + storage + block(PAGE, KNOT_ACTIONS[role])
             for old, new in edits.items():
                 text = text.replace(old, new)
             return text
@@ -61,21 +63,21 @@ def documented(kind, page, folder, edits, **options):
     return Server(**options)
 
 
-def make_key(kube, page, folder):
-    script = block(page, "tsig-keygen dnssource").replace("tsig-keygen", tool("tsig-keygen"))
-    kube.namespace(re.search(r"create namespace (\S+)", script)[1])  # an earlier test may have left it
+def make_key(kube, namespace, folder):
+    script = block(PAGE, "tsig-keygen dnssource").replace("tsig-keygen", tool("tsig-keygen"))
+    script = script.replace("-n dnssource", f"-n {namespace}")
+    kube.namespace(namespace)  # an earlier test may have left it
     shell(kube, script.replace("kubectl create namespace", ": exists"), cwd=folder)
 
 
 @pytest.mark.parametrize("kind", [Bind, Knot])
 def test_the_manuals_primary_takes_records_and_pushes(cluster, tmp_path, kind):
-    page = "rfc2136-backend.md"
-    make_key(cluster, page, tmp_path)
+    make_key(cluster, "dnssource", tmp_path)
     (tmp_path / "config").symlink_to(CONFIG)
-    (tmp_path / "my-values.yaml").write_text(block("chart.md", "backend: rfc2136"))
+    (tmp_path / "my-values.yaml").write_text(block(*RFC2136))
     shell(cluster, block("chart.md", INSTALL), cwd=tmp_path)
     with (
-        documented(kind, page, tmp_path, {}) as server,
+        documented(kind, "primary", tmp_path, {}) as server,
         Pod(cluster, deployment(cluster), edits={"192.0.2.53:53": server.address}) as running,
     ):
         running.start()
@@ -95,16 +97,17 @@ def notify(server, key):
 
 
 def test_the_manuals_secondaries_follow_and_take_a_signed_notify_from_any_address(cluster, tmp_path):
-    page, ports = "secondaries.md", (free_port(), free_port())
-    make_key(cluster, page, tmp_path)
-    shell(cluster, block(page, "helm install"))
+    ports = free_port(), free_port()
+    make_key(cluster, "external-dns", tmp_path)
+    install = block("deploying.md", "helm install external-dns")
+    shell(cluster, install.replace("embedded.yaml", "embedded.yaml -f config/helm/secondaries.yaml"))
     edits = {"192.0.2.53:53": f"{HOST}:{ports[0]}", "198.51.100.53:53": f"{HOST}:{ports[1]}"}
     with Pod(cluster, deployment(cluster), edits=edits) as running:
         primary = running.start().port(1053)
         edits = {"203.0.113.53 port 53": f"{HOST} port {primary}", "203.0.113.53@53": f"{HOST}@{primary}"}
         with (
-            documented(Bind, page, tmp_path, edits, primary_port=primary, port=ports[0]) as bind,
-            documented(Knot, page, tmp_path, edits, primary_port=primary, port=ports[1]) as knot,
+            documented(Bind, "secondary", tmp_path, edits, primary_port=primary, port=ports[0]) as bind,
+            documented(Knot, "secondary", tmp_path, edits, primary_port=primary, port=ports[1]) as knot,
         ):
             eventually(lambda: bind.dig(NAMES[1]), BOTH)
             follows_a_cordon(cluster, knot)

@@ -21,6 +21,6 @@ def test_every_install_asks_for_the_tag_that_the_manual_builds():
     assert containers(rendered(AWS)["Deployment", "dnssource"])["dnssource"]["image"].endswith(f":{__version__}")
     for manifests in (helm_template(*values_files("embedded")), run(tool("kubectl"), "kustomize", CONFIG / "base")):
         assert re.findall(r"registry\.invalid/dnssource(\S*)", manifests) == [f":{__version__}"]
-    for page in ("docs/deploying.md", "CHANGELOG.md"):
+    for page in ("README.md", "docs/chart.md", "CHANGELOG.md"):
         tags = re.search(r'docker build -t "\$IMAGE(.*)" \. && docker push "\$IMAGE(.*)"', (ROOT / page).read_text())
         assert tags.groups() == (f":{__version__}",) * 2

@@ -11,7 +11,8 @@ from tests.lab import net
 from tests.serve.stage import Stage
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_settings_page_is_current():
@@ -28,8 +29,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([^)#]*)", README.read_text().partition("\n## Manual\n")[2]))
+    assert {str(page.relative_to(ROOT)) for page in PAGES} - linked == {"README.md"}
+
+
 def test_the_readmes_helm_command_is_the_one_that_the_deployment_tests_run():
-    (command,) = re.findall(r"```sh\n[^`]*helm install .*?```", PAGES[0].read_text(), re.DOTALL)
+    (command,) = re.findall(r"```sh\n[^`]*helm install .*?```", README.read_text(), re.DOTALL)
     assert command in (ROOT / "docs" / "chart.md").read_text()
 
 

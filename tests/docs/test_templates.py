@@ -1,4 +1,4 @@
-"""docs/templates.md agrees with the product."""
+"""What docs/annotations.md says of templates agrees with the product."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ from dnssource.template.functions import FUNCTIONS
 from tests.derive.world import World
 from tests.lab.objects import load_balancer
 
-PAGE = (Path(__file__).parents[2] / "docs" / "templates.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "annotations.md").read_text().partition("\n## Templates\n")[2]
 
 
 def fields(value):

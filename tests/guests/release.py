@@ -20,13 +20,13 @@ INSTALLED = RUNNING / "installed"  # what the release was made from; absent unle
 
 def bind_values():
     """The manual's values for BIND, whose address is the lab's."""
-    values = yaml.safe_load(block("chart.md", "backend: rfc2136"))
+    values = yaml.safe_load(block("bind-knot.md", "backend: rfc2136"))
     assert values["rfc2136"]["server"] == f"{NAME_SERVER}:53"
     return values
 
 
 def embedded_values():
-    return yaml.safe_load(block("chart.md", "embedded: {nameservers: [ns.example.net]}"))
+    return yaml.safe_load(block("backends.md", "embedded: {nameservers: [ns.example.net]}"))
 
 
 class Release:

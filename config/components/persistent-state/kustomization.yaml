@@ -1,5 +1,5 @@
 # Keeps the state file when the pod is replaced. A volume that is attached to a dead node holds up the next pod,
-# so read "The state volume" in docs/deploying.md first.
+# so read "The state file" in docs/deploying.md first.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
