@@ -15,6 +15,7 @@ from dnssource.drain.limits import HoldLimits, TtlChoice
 from dnssource.model.clock import Clock
 from dnssource.model.feed import Feed
 from dnssource.model.lease import MAX_WRITE, RecordStore
+from dnssource.model.pacing import paced
 from dnssource.model.sites import OFFER_LIFETIME
 from dnssource.outputs.base import Output, Sync
 from dnssource.outputs.embedded.output import Embedded, EmbeddedOutput
@@ -30,6 +31,7 @@ from dnssource.outputs.verifier import Ask, Verifier
 from dnssource.outputs.zone_servers import ZONE_SERVERS, Network, ZoneServers
 from dnssource.probes.prober import Prober
 from dnssource.report.journal import Journal
+from dnssource.report.sharing import Sharing, Shifts
 from dnssource.report.view import View
 from dnssource.runtime.election import Election
 from dnssource.runtime.engine import Engine
@@ -137,7 +139,8 @@ class Pipeline:
         holds = Holds(memory, history, board, draining.limits)
         least, default = (provider.least_ttl, pushed.options.node_ttl) if pushed and provider else (1, 0)
         parts = engine, history, output, sync, drains, holds, prober, verifier, saver, board, ledger, site
-        self.view = View(clock.wall(), *parts, TtlChoice(least, default or rules.addressing.default_ttl))
+        ttl_choice = TtlChoice(least, default or rules.addressing.default_ttl)
+        self.view = View(clock.wall(), *parts, ttl_choice, sharing=Sharing(site) if site else None)
         self.journal = Journal(self.view)
         self._is_closed = False
 
@@ -149,7 +152,8 @@ class Pipeline:
             await parts.output.follow(update)
             parts.prober.follow(update.probes)
             parts.holds.follow(update)
-            await self.journal.follow(update)
+            shifts = await paced(parts.sharing.following(update), parts.engine.clock) if parts.sharing else Shifts()
+            await self.journal.follow(update, shifts)
             self._memory.unsaved.due.set()
 
     async def run(self) -> None:

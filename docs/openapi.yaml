@@ -325,6 +325,27 @@ components:
             type: object
             required: [name, resource, message]
             properties: {name: *string, resource: *string, message: *string}
+        sites:
+          description: Null without --peer
+          type: [object, "null"]
+          required: [name, serves, peers, failedOver, nothingToOffer]
+          properties:
+            name: {type: string, description: This site's}
+            serves: {type: integer, description: How many names its members serve}
+            peers:
+              type: array
+              items:
+                type: object
+                required: [name, address, contact, lastHeard, error, serves]
+                properties:
+                  name: *string
+                  address: *string
+                  contact: {enum: [awaited, heard, silent]}
+                  lastHeard: {type: string, description: RFC 3339; empty before the first time}
+                  error: {type: string, description: Why the latest fetch has failed}
+                  serves: *integer
+            failedOver: *strings
+            nothingToOffer: *strings # the names that other sites serve, and this one could not
         lostANode: {type: integer, description: How many names withhold a node that would otherwise serve}
         probes:
           description: Null where no name has a probe.
@@ -421,10 +442,39 @@ components:
             type: object
             required: [name, setIdentifier, removed, added, fallsBack]
             properties:
-              {name: *string, setIdentifier: *string, removed: *strings, added: *strings, fallsBack: *boolean,
-               onSpares: *boolean}
+              name: *string
+              setIdentifier: *string
+              removed: *strings
+              added: *strings
+              fallsBack: *boolean
+              onSpares: *boolean
+              sites: *strings # that would serve the name, if they are others than now
+        answers:
+          description: With --peer, what comes of all sites' offers. The records in `names` are then this site's offer.
+          type: array
+          items: {$ref: "#/components/schemas/Answer"}
         troubles: {$ref: "#/components/schemas/Strings", description: "What is wrong with its names, each a sentence"}
         differences: {$ref: "#/components/schemas/Differences"}
+    Answer:
+      type: object
+      required: [name, records, sites]
+      properties:
+        name: *string
+        records: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}
+        sites:
+          type: array
+          items:
+            type: object
+            required: [site, own, state, lastHeard, priority, offered, served, members]
+            properties:
+              site: *string
+              own: {type: boolean, description: "It is this site, whose members are in `names`"}
+              state: {enum: [serving, standby, empty, silent]}
+              lastHeard: {type: string, description: RFC 3339; empty for this site}
+              priority: *integer
+              offered: {type: integer, description: How many members it offers}
+              served: {type: integer, description: How many of them are in the answer}
+              members: {$ref: "#/components/schemas/Name/properties/members"}
     Name:
       description: Where a node is explained, `members` has only that node, and `sources` and `records` are empty.
       type: object
@@ -462,7 +512,7 @@ components:
               spare: *boolean
               probeIgnored: {type: boolean, description: "It fails its probe, but too many do to withhold it"}
               stillInDns: {type: boolean, description: "It is withheld, but DNS has not been seen without it"}
-              verdict: {enum: [published, fallback, withheld, capped, spare]}
+              verdict: {enum: [published, fallback, withheld, capped, spare, offered]}
               causes: {$ref: "#/components/schemas/Causes"}
               probes: {$ref: "#/components/schemas/Probes"}
     Drain:

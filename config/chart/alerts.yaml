@@ -66,6 +66,14 @@ groups:
           summary: Names have no address to list.
           description: Clients cannot reach them here. `dnssource status` lists the names, each with its reason.
 
+      - alert: DnssourcePeerSilent
+        expr: dnssource_peer_silent == 1
+        for: 2m # longer than a site's only replica takes to restart
+        labels: {severity: critical}
+        annotations:
+          summary: Site {{ $labels.peer }} is silent, and is left out of this site's answers.
+          description: It is down, or the sites are partitioned and each serves its own nodes. `dnssource status` has the cause.
+
       - alert: DnssourceFallingBack
         expr: dnssource_names_falling_back > 0
         for: 10m # a drain can do this briefly
@@ -105,7 +113,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The embedded backend keeps answering SERVFAIL.
-          description: It is still waiting for the cluster or for external-dns's first sync.
+          description: It awaits the cluster or external-dns's first sync, or is asked for names that only a silent site has.
 
       - alert: DnssourceHoldCutShort
         expr: increase(dnssource_holds_ended_total{reason="max-hold"}[30m]) > 0

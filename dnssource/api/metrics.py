@@ -12,10 +12,12 @@ from prometheus_client.registry import Collector
 
 from dnssource import __version__
 from dnssource.derive.select.marks import Mark
+from dnssource.desired.peers import Contact
 from dnssource.dns.server.nameserver import Nameserver
 from dnssource.drain import reach
 from dnssource.drain.holds import End, Eviction
 from dnssource.model.probe import Outcome, ProbeState
+from dnssource.report.sharing import Sharing
 from dnssource.report.status import probe_states
 from dnssource.report.troubles import Trouble, Troubles
 from dnssource.report.view import View
@@ -65,7 +67,7 @@ class _Metrics(Collector):
         yield _gauges("records", "Derived records.", "type", {t: records[t] for t in ("A", "AAAA", "CNAME", "SRV")})
         yield _gauge("nodes", "Nodes in the cluster.", len(view.snapshot.nodes.objects))
         yield _gauges("withheld_nodes", "Nodes that have each mark.", "mark", {mark.name: marks[mark] for mark in Mark})
-        troubles = Troubles(view.snapshot)
+        troubles = view.troubles(view.snapshot)
         yield from (_gauge(*metric, len(troubles.names(trouble))) for trouble, metric in _NAMES_IN_TROUBLE.items())
         yield _gauge("problems", "Bad annotations, conflicts and refused records.", len(view.problems()))
         yield _gauges("watch_age_seconds", "Time since a watch last heard from its source.", "resource", ages)
@@ -82,6 +84,8 @@ class _Metrics(Collector):
         election = view.ledger and view.ledger.election
         yield _gauge("lease_held", "1 while this replica holds the Lease.", bool(election and election.leading))
         yield _gauge("lease_vacant", "1 while it knows of no holder.", bool(election and not election.holder))
+        if view.sharing:
+            yield from _site_metrics(view.sharing, troubles)
         if self._nameserver:
             yield _counters("dns_queries", "DNS queries answered.", "rcode", {"NOERROR": 0, **self._nameserver.queries})
 
@@ -104,6 +108,21 @@ def _hold_metrics(view: View) -> Iterator[Metric]:
     trouble = view.reach.fault and view.reach.fault.trouble
     troubles = {each.value: each is trouble for each in reach.Trouble}
     yield _gauges("admission_check_failing", "1 while the eviction webhook's check fails.", "reason", troubles)
+
+
+def _site_metrics(sharing: Sharing, troubles: Troubles) -> Iterator[Metric]:
+    peers, served = {peer.name: peer for peer in sharing.site.peers}, sharing.names_served()
+    silent = {name: peer.contact is Contact.SILENT for name, peer in peers.items()}
+    heard = {name: peer.heard_at or 0 for name, peer in peers.items()}
+    received = {name: peer.received for name, peer in peers.items()}
+    serving = {site: served[site] for site in (sharing.site.name, *peers)}
+    failed_over, unoffered = len(troubles.names(Trouble.FAILED_OVER)), len(troubles.names(Trouble.NOTHING_TO_OFFER))
+    yield _gauges("peer_silent", "1 while another site is left out of the answers.", "peer", silent)
+    yield _gauges("peer_last_heard_timestamp_seconds", "When its offer last came; 0 before any.", "peer", heard)
+    yield _counters("peer_received_bytes", "The size of its replies.", "peer", received)
+    yield _gauges("site_serving_names", "Names that each site's members serve.", "site", serving)
+    yield _gauge("names_failed_over", "Names that are served by other sites than usual.", failed_over)
+    yield _gauge("names_with_nothing_to_offer", "Names that others serve, and this site could not.", unoffered)
 
 
 def _gauge(name: str, text: str, value: float) -> Metric:

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dnssource.desired.peers import Contact
 from dnssource.model.duration import format_duration
 from dnssource.model.errors import Problem, counted, printable, some
 from dnssource.model.record import Record
@@ -14,7 +15,14 @@ from dnssource.report import views
 
 _MAX_PADDING = 60  # so that one name with a hundred targets does not widen every line
 _LISTED = 10  # names in trouble
-_COLOURS = {"published": "green", "fallback": "yellow", "withheld": "red", "capped": "dim", "spare": "dim"}
+_COLOURS = {
+    "published": "green",
+    "fallback": "yellow",
+    "withheld": "red",
+    "capped": "dim",
+    "spare": "dim",
+    "offered": "dim",
+}
 _console = Console()
 
 
@@ -53,6 +61,8 @@ def _status(status: views.Status) -> None:
     states = ((w, f"failing: {w.error}" if w.error else "ok" if w.listed else "listing") for w in status.watches)
     _table(("WATCH", "OBJECTS", "STATE"), [(watch.resource, str(watch.objects), state) for watch, state in states])
     _line("")
+    if status.sites:
+        _sites(status.sites)
     for empty in status.no_address[:_LISTED]:
         _line(f"{empty.message} ({empty.resource})", "red")
     if len(status.no_address) > _LISTED:
@@ -76,6 +86,21 @@ def _status(status: views.Status) -> None:
     _problems(status.problems)
     if status.faults:
         _line(f"Faults: {'; '.join(status.faults)}", "red")
+
+
+def _sites(sites: views.SitesStatus) -> None:
+    rows = [(sites.name, "-", "this site", "-", str(sites.serves))]
+    for peer in sites.peers:
+        is_heard = peer.contact is Contact.HEARD
+        state = f"{peer.contact}: {peer.error}" if peer.error and not is_heard else peer.contact
+        when = "just now" if is_heard else peer.last_heard or "never"
+        rows.append((peer.name, peer.address, state, when, str(peer.serves)))
+    _table(("SITE", "ADDRESS", "STATE", "LAST HEARD", "NAMES SERVED"), sorted(rows))
+    _line("")
+    if sites.failed_over:
+        _line(f"Failed over: {some(sites.failed_over)}", "yellow")
+    if sites.nothing_to_offer:
+        _line(f"Served by other sites, with nothing from this one: {some(sites.nothing_to_offer)}", "yellow")
 
 
 def _probes(probes: views.ProbesStatus) -> None:
@@ -154,9 +179,15 @@ def _explanation(explanation: views.Explanation) -> None:
         _line(f"and {len(explanation.troubles) - _LISTED} more like these, which -o json lists", "yellow")
     for note in explanation.notes:
         _line(note)
+    for answer in explanation.answers:
+        _answer(answer, titled=answer.name != explanation.subject)
     if any(view.sources for view in explanation.names):
         for view in explanation.names:
-            _name(view, titled=_title(view.name, view.set_identifier) != explanation.subject)
+            _name(
+                view,
+                titled=_title(view.name, view.set_identifier) != explanation.subject,
+                shared=bool(explanation.answers),
+            )
     elif explanation.names:
         rows = [(_title(view.name, view.set_identifier), *_member(view, view.members[0])) for view in explanation.names]
         _table(("NAME", "ADDRESSES", "VERDICT", "WHY"), rows)
@@ -169,18 +200,46 @@ def _explanation(explanation: views.Explanation) -> None:
         _effects(explanation.cordon, explanation.effects)
 
 
-def _name(view: views.NameView, titled: bool) -> None:
+def _answer(answer: views.AnswerView, titled: bool) -> None:
     if titled:
         _line("")
+        _line(answer.name, "bold")
+    for record in answer.records:
+        _line(f"DNS answers {_record(record)}")
+    rows = []
+    for offer in answer.sites:
+        site = f"{offer.site} (this site)" if offer.own else offer.site
+        when = "-" if offer.own else offer.last_heard or "never" if offer.state == "silent" else "just now"
+        rows.append((site, str(offer.priority), offer.state, f"{offer.served} of {offer.offered}", when))
+    _table(("SITE", "PRIORITY", "STATE", "SERVED", "LAST HEARD"), rows)
+    if others := [(offer.site, *_peers_member(member)) for offer in answer.sites for member in offer.members]:
+        _line("")
+        _table(("SITE", "NODE", "ZONE", "ADDRESSES", "VERDICT", "WHY"), others)
+
+
+def _peers_member(member: views.MemberView) -> tuple[str, ...]:
+    why = _causes(member.causes) or ("most of its site's probes fail" if member.probe_ignored else "-")
+    return member.node or "-", member.zone or "-", " ".join(member.addresses + member.hosts), member.verdict, why
+
+
+def _record(record: Record) -> str:
+    return f"{record.type} {', '.join(record.targets)}" + (f" (TTL {record.ttl})" if record.ttl else "")
+
+
+def _name(view: views.NameView, titled: bool, shared: bool) -> None:
+    if titled or shared:
+        _line("")
+    if titled:
         _line(_title(view.name, view.set_identifier), "bold")
     for source in view.sources:
         _line(f"From {source.resource}: {source.origin}")
     if view.overruled:
         _line(f"Not in effect: {view.held_by or 'another record'} has this name.", "yellow")
     for record in view.records:
-        _line(f"{record.type} {', '.join(record.targets)}" + (f" (TTL {record.ttl})" if record.ttl else ""))
+        _line(f"This site offers {_record(record)}" if shared else _record(record))
     if view.members:
-        state = "; falling back" if view.falling_back else "" if view.records else "; no record"
+        lacking = "; nothing to offer" if shared else "; no record"
+        state = "; falling back" if view.falling_back else "" if view.records else lacking
         state += "; on its spares" if view.on_spares else ""
         _line(f"Members {view.size}, floor {view.floor}, cap {view.cap or 'none'}{state}")
         rows = [(member.node or "-", member.zone or "-", *_member(view, member)) for member in view.members]
@@ -199,8 +258,10 @@ def _member(view: views.NameView, member: views.MemberView) -> tuple[str, str, s
         "capped": f"not among the {view.cap} that the cap picks",
         "withheld": "a spare" if member.spare else "",
         "spare": "not needed now",
+        "offered": "not served, since other members come first",
     }[member.verdict]
-    probes = ", ".join(map(_probe, member.probes)) + (", ignored" if member.probe_ignored else "")
+    is_ignored = member.probe_ignored and member.verdict != "offered"
+    probes = ", ".join(map(_probe, member.probes)) + (", ignored" if is_ignored else "")
     effect = "not in effect" if view.overruled else "still in DNS" if member.still_in_dns else ""
     reasons = (_causes(member.causes), why, probes, effect)
     return " ".join(member.addresses + member.hosts), member.verdict, "; ".join(filter(None, reasons))
@@ -213,6 +274,8 @@ def _effects(nodes: str, effects: list[views.Effect]) -> None:
     for effect in effects:
         removed, added = " ".join(effect.removed) or "-", " ".join(effect.added) or "-"
         floor = "would fall back" if effect.falls_back else "on its spares" if effect.on_spares else ""
+        moved = f"would be served by {', '.join(effect.sites)}" if effect.sites else ""
+        floor = "; ".join(filter(None, (floor, moved)))
         rows.append((_title(effect.name, effect.set_identifier), removed, added, floor))
     if rows:
         _table(("NAME", "REMOVED", "ADDED", "FLOOR"), rows)

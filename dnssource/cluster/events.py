@@ -29,7 +29,7 @@ class EventWriter:
         self._written: dict[Notice, tuple[str, int]] = {}  # the Event's name and count; least recent first
         self._wake = asyncio.Event()
         self._warned: set[str] = set()
-        self.api_versions: dict[str, str] = {}  # by kind, where it is not v1
+        self.api_versions: dict[str, str] = {"lease": "coordination.k8s.io/v1"}  # by kind, where it is not v1
 
     def add(self, notice: Notice, repeats: int = 1) -> None:
         if notice in self._waiting or len(self._waiting) < _MAX_WAITING:

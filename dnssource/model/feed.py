@@ -49,7 +49,7 @@ class WatchStatus(Struct, frozen=True, rename="camel"):
 class Notice(Struct, frozen=True):
     """Something to tell as a Kubernetes Event."""
 
-    about: Ref  # a node, or one of ANNOTATED_KINDS
+    about: Ref  # a node, one of ANNOTATED_KINDS, the Lease, or another site
     uid: str
     warning: bool
     reason: str

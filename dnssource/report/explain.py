@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 from msgspec.structs import replace
@@ -19,15 +19,18 @@ from dnssource.model.duration import format_duration
 from dnssource.model.errors import LEFT_OVER, Failure, quote, some
 from dnssource.model.names import fold, parse_address
 from dnssource.model.objects import Ref
+from dnssource.model.pacing import gathered
 from dnssource.model.record import Key, Record
 from dnssource.model.selector import Selector
 from dnssource.outputs.base import Difference
+from dnssource.report.answers import Answer, effect_on_answer
 from dnssource.report.departures import outlooks
 from dnssource.report.members import cause_views, members, strays, unprobed
-from dnssource.report.subjects import resources_called, wildcard_over
+from dnssource.report.subjects import names_elsewhere, resources_called, wildcard_over
 from dnssource.report.troubles import Troubles
 from dnssource.report.view import View
 from dnssource.report.views import (
+    AnswerView,
     DifferenceView,
     Effect,
     Explanation,
@@ -37,6 +40,8 @@ from dnssource.report.views import (
     SourceView,
 )
 from dnssource.runtime.engine import Engine
+from dnssource.sites.offering import may_alter_offer
+from dnssource.sites.site import Site
 
 _MAX_SUBJECT = 330  # service/NAMESPACE/NAME and any DNS name are shorter; matching is quadratic in the length
 _MAX_CANDIDATES = 200  # matching them all would hold up DNS on a large cluster
@@ -75,7 +80,9 @@ class Explainer:
     def __init__(self, engine: Engine, view: View | None = None, differences: Sequence[Difference] = ()) -> None:
         self._engine, self._desired, self._differences = engine, engine.snapshot, differences
         self._problems = view.problems() if view else sorted(self._desired.derived.problems())
-        self._instance, self._troubles = view, Troubles(self._desired)
+        self._instance, self._troubles = view, view.troubles(self._desired) if view else Troubles(self._desired)
+        self._site = view and view.site
+        self._elsewhere = " (for another site's node, ask its own site)" if self._site else ""
         self._targets = view.history.targets if view else None
         self._served = view.served if view else None
         self._held = view.holds.held if view else {}
@@ -91,6 +98,8 @@ class Explainer:
             explanation = Explanation(f"{len(nodes)} nodes", [], [], [])
         else:
             explanation = self._subject(subject or f"node/{''.join(nodes)}")
+        if self._site:
+            explanation = await self._with_answers(self._site, explanation)
         if not nodes:
             return await self._with_outlook(explanation)
         for node in nodes:
@@ -98,8 +107,20 @@ class Explainer:
                 raise Unknown(node, self._desired.nodes.objects)
         names = {view.name for view in explanation.names}
         changes = sorted(await self._engine.suppose_cordoned(*nodes), key=lambda change: _order(change.slot))
-        effects = (self._effect(change) for change in changes if not subject or change.slot.name in names)
+        asked = [change for change in changes if not subject or change.slot.name in names]
+        found = self._effects_among_sites(self._site, asked) if self._site else map(self._effect, asked)
+        effects = await gathered(found, self._engine.clock)
         return replace(explanation, cordon=",".join(nodes), effects=list(filter(None, effects)))
+
+    async def _with_answers(self, site: Site, explanation: Explanation) -> Explanation:
+        """So far it tells what this site offers, and only names the answers that belong in it."""
+
+        def restated(view: NameView) -> NameView:
+            return replace(view, members=list(map(Answer(site, view.name).restated, view.members)))
+
+        names = await gathered(map(restated, explanation.names), self._engine.clock)
+        answers = await gathered((Answer(site, each.name).view() for each in explanation.answers), self._engine.clock)
+        return replace(explanation, names=names, answers=[answer for answer in answers if answer.sites])
 
     async def _with_outlook(self, explanation: Explanation) -> Explanation:
         """For a node with a mark of its own, or a deleted one: whether it is safe to stop."""
@@ -128,10 +149,11 @@ class Explainer:
         rosters = [decision.membership.roster for decision in decisions]
         if left_out := sorted({node for each in rosters for node in each.candidates.keys() - each.members.keys()}):
             notes.append(f"listed, but left out by a selector or `access`: {some(left_out)}")
+        is_elsewhere = any(name in offer.names for offer in self._desired.peers.values())
         if not decisions and not claims:
-            notes.insert(0, "no record")
+            notes.insert(0, "this site has no record of its own" if is_elsewhere else "no record")
         explanation = self._explanation(name, notes, decisions, map(str, wanted_by), names=[name])
-        if decisions or claims or wanted_by or explanation.differences:
+        if decisions or claims or wanted_by or is_elsewhere or explanation.differences:
             return explanation
         if not (wildcard := wildcard_over(self._desired, name)):
             raise Unknown(name, self._subjects())
@@ -150,7 +172,7 @@ class Explainer:
         nodes.update(filter(None, [known.deleted.get(address)]))
         serving, cached = set(self._serving(address)), self._cached(address)
         if not (decisions or nodes or serving or cached):
-            raise Unknown(address, (a for info in known.infos.values() for a in info.addresses))
+            raise Unknown(address, (a for info in known.infos.values() for a in info.addresses), self._elsewhere)
         notes = [f"it is on {', '.join(f'node/{node}' for node in sorted(nodes)) or 'no node'}"]
         notes += [] if decisions else ["no name wants it"]
         notes += (
@@ -189,7 +211,7 @@ class Explainer:
         known, subject = self._desired.nodes, f"node/{name}"
         decisions = self._desired.names.involving({name})
         if name not in known.objects and not decisions:
-            raise Unknown(subject, (f"node/{other}" for other in known.objects))
+            raise Unknown(subject, (f"node/{other}" for other in known.objects), self._elsewhere)
         derivation = self._desired.derived.derivations.get(Ref("node", "", name))
         notes = [self._held[name].summary(self._engine.clock.now())] if name in self._held else []
         if name in known.infos and not known.infos[name].addresses:
@@ -220,8 +242,16 @@ class Explainer:
         differences = step_views(step for step in self._differences if step.key.name in concerned)
         views = [self._view(decision, only) for decision in sorted(decisions, key=lambda each: _order(each.slot))]
         troubles = [str(each) for name in sorted(concerned) for each in self._troubles.at(name)]
+        answers = [AnswerView(name, (), []) for name in sorted(concerned)] if self._site and not only else []
         return Explanation(
-            subject, notes, views, problems, cause_views(causes), differences=differences, troubles=troubles
+            subject,
+            notes,
+            views,
+            problems,
+            cause_views(causes),
+            differences=differences,
+            troubles=troubles,
+            answers=answers,
         )
 
     def _view(self, decision: Decision, only: str) -> NameView:
@@ -261,6 +291,15 @@ class Explainer:
         removed, added = sorted(before - after), sorted(after - before)
         return Effect(slot.name, slot.set_identifier, removed, added, new.falling_back, new.on_spares)
 
+    def _effects_among_sites(self, site: Site, changes: Sequence[Redecided]) -> Iterator[Effect | None]:
+        desired = self._desired
+        decisions = {**desired.names.decisions, **{slot: new for slot, _, new in changes if new}}
+        derived = desired.derived._replace(names=desired.names._replace(decisions=decisions))
+        supposed = Snapshot(derived, desired.sent, desired.peers, ready=True)
+        for change in filter(may_alter_offer, changes):
+            if change.old and change.new and not desired.overrules(change.old):
+                yield effect_on_answer(site, supposed, change.old, change.new)
+
     def _passing_over(self, node: str) -> list[str]:
         rosters = self._desired.names.rosters.items()
         uses = (use for roster, use in rosters if node in roster.candidates and node not in roster.members)
@@ -277,7 +316,12 @@ class Explainer:
     def _subjects(self) -> set[str]:
         desired = self._desired
         senders = (claim.resource for claim in desired.sent.claims.values())
-        return {*desired.names.slots, *map(str, desired.derived.derivations), *filter(None, senders)}
+        return {
+            *desired.names.slots,
+            *map(str, desired.derived.derivations),
+            *filter(None, senders),
+            *names_elsewhere(desired),
+        }
 
 
 def as_address(subject: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dnssource.model.errors import counted, some
 from dnssource.outputs.base import Difference, Writer
 from dnssource.report.departures import Departures
+from dnssource.report.sharing import awaited, sites
 from dnssource.report.view import View
 from dnssource.report.views import Status
 
@@ -26,6 +27,11 @@ def headline(view: View, status: Status, steps: Sequence[Difference], leaving: D
         level, answer = "waiting", "This is a dry run"
     elif status.probes and (blind := status.probes.ignored_in):
         level, answer = "wrong", f"Most probes fail in {blind[0] if len(blind) == 1 else counted(len(blind), 'name')}"
+    elif status.sites and (silent := status.sites.silent()):
+        level, answer = (
+            "wrong",
+            f"Site {silent[0]} is silent" if len(silent) == 1 else f"{len(silent)} sites are silent",
+        )
     elif waits:
         level, answer = "waiting", "DNS is catching up"
     elif status.faults:
@@ -34,8 +40,9 @@ def headline(view: View, status: Status, steps: Sequence[Difference], leaving: D
         level, answer = "waiting", "Caches are catching up"
     else:
         level, answer = "right", "DNS is right"
+    faults = (fault for fault in status.faults if fault != answer.lower())
     reached = [f"caches may still lead to {some(sorted(leaving.cached))}"] if leaving.cached else []
-    details = [*waits, *status.faults, *reached, *_remarks(status, writers[Writer.NONE])]
+    details = [*waits, *faults, *reached, *_remarks(status, writers[Writer.NONE])]
     return {"level": level, "answer": answer, "details": details}
 
 
@@ -50,6 +57,8 @@ def alerts(status: Status) -> list[str]:
 def _waits(view: View, status: Status, changes: int, writers: Counter[Writer]) -> Iterator[str]:
     if view.awaits_sync:
         yield "waiting for external-dns's first sync"
+    if peers := awaited(view.snapshot):
+        yield f"waiting to hear from {sites(peers)}"
     if status.dry_run:
         yield f"{counted(changes, 'change')} planned and none written"
         return
@@ -64,6 +73,8 @@ def _waits(view: View, status: Status, changes: int, writers: Counter[Writer]) -
 def _remarks(status: Status, unwritten: int) -> Iterator[str]:
     if status.lease and status.lease.holder:
         yield "this replica holds the Lease" if status.lease.held else f"standing by for {status.lease.holder}"
+    if status.sites and status.sites.failed_over:
+        yield f"{counted(len(status.sites.failed_over), 'name')} failed over"
     if status.holds and status.holds.held:
         yield f"{counted(len(status.holds.held), 'drain')} held"
     if status.probes and status.probes.failing:

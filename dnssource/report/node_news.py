@@ -36,13 +36,14 @@ class NodeNews:
         # The embedded backend's answers have changed by now, even in a dry run. Any other has yet to be asked.
         output = self._view.output.status()
         is_written = output.backend == "embedded"
+        back_to = "this site's offer" if self._view.site else "DNS"  # another site may serve in its place
         cause = "this is a dry run" if output.dry_run else "the backend is failing" if output.error else ""
         if not is_written and not output.dry_run:
             self.unwritten = {node: False for node in marked if affected[node]} | self.unwritten
 
         def tell(change: MarkChange) -> News:
             node = change.node
-            text = _text(change, served[node], is_written=is_written, is_failing=node in failing)
+            text = _text(change, served[node], back_to, is_written=is_written, is_failing=node in failing)
             text += f"; names affected: {affected[node]}"
             hindrance = cause if affected[node] and not is_written else ""
             text += f"; {hindrance}, so nothing was written{'' if output.dry_run else ' yet'}" if hindrance else ""
@@ -88,9 +89,10 @@ class NodeNews:
         return [MarkChange(node, (DELETED,), ()) for node in back]
 
 
-def _text(change: MarkChange, served: int, *, is_written: bool, is_failing: bool) -> str:
+def _text(change: MarkChange, served: int, back_to: str, *, is_written: bool, is_failing: bool) -> str:
     if not change.after:
-        return f"{'restored' if is_written else 'to be restored'} to DNS: {_no_longer(change, is_failing=is_failing)}"
+        restored = "restored" if is_written else "to be restored"
+        return f"{restored} to {back_to}: {_no_longer(change, is_failing=is_failing)}"
     causes = ", ".join(map(str, change.after))
     if served:
         return f"is {causes}, but still served in {counted(served, 'name')}"

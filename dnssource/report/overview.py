@@ -10,8 +10,9 @@ from itertools import chain, islice
 
 from dnssource.derive.select.decision import Decision
 from dnssource.desired.snapshot import Snapshot
-from dnssource.model.pacing import paced
+from dnssource.model.pacing import gathered, paced
 from dnssource.outputs.base import Difference, Writer
+from dnssource.report.answers import Answer
 from dnssource.report.departures import Departures, departures
 from dnssource.report.explain import step_views
 from dnssource.report.flags import NAME_FLAGS, NodeState, Row, node_states, rows
@@ -34,23 +35,24 @@ _Json = dict[str, object]
 async def overview(view: View, steps: Sequence[Difference], journal: Journal, text: str) -> _Json:
     """A search narrows the names and the nodes. It hides no count, problem or wait."""
     state, desired, clock = status(view), view.snapshot, view.engine.clock
-    states = await paced(node_states(desired, view.served, set(state.still_served)), clock)
-    names, search = await paced(rows(desired), clock), Search(desired, states, text)
+    states = await paced(node_states(desired, view.served, set(state.still_served), view.sharing), clock)
+    names = await paced(rows(desired, view.troubles(desired), view.sharing), clock)
+    search = Search(desired, states, text)
     found, nodes = search.names(names), {node: states[node] for node in search.nodes & states.keys()}
     leaving = await departures(view, search.nodes)
     first_steps = heapq.nsmallest(_LINES, steps, key=lambda step: (step.by is Writer.NONE, step.key))
     first_names = heapq.nsmallest(_NAMES, found, key=_name_rank)
     sought = search.nodes if text else set()
+    shown = await gathered((_name(view, desired, row, sought) for row in first_names), clock)
     return {
         "headline": headline(view, state, steps, leaving),
         "alerts": alerts(state),
         "summary": {"backend": state.backend, "records": state.records, "lastSync": state.last_sync},
+        "sites": state.sites and {"name": state.sites.name, "serves": state.sites.serves, "peers": state.sites.peers},
         "counts": {"names": _flag_counts(names), "nodes": _state_counts(states), "problems": len(state.problems)},
         "nameTotals": len(found),
         "nodeTotals": len(nodes),
-        "names": _part(
-            (_name(view, desired, row, sought) for row in first_names), len(found), sum(bool(r.flags) for r in found)
-        ),
+        "names": _part(shown, len(found), sum(bool(row.flags) for row in found)),
         "zones": _zones(desired, nodes, leaving),
         "waiting": {"nodes": _leaving(state, leaving), "plan": _part(step_views(first_steps), len(steps))},
         "problems": _part(state.problems[:_LINES], len(state.problems)),
@@ -108,6 +110,8 @@ def _name_rank(row: Row) -> tuple[int, bool, str, str]:
 def _name(view: View, desired: Snapshot, row: Row, sought: Set[str]) -> _Json:
     decision = row.decision
     fixed = decision.merged.fixed if decision else ()
+    own = _members(view, desired, decision, sought) if decision else []
+    answer = view.site and Answer(view.site, row.slot.name)
     return {
         "name": row.slot.name,
         "setIdentifier": row.slot.set_identifier,
@@ -117,7 +121,8 @@ def _name(view: View, desired: Snapshot, row: Row, sought: Set[str]) -> _Json:
         "size": len(decision.membership.roster) if decision else 0,
         "heldBy": desired.winner(decision) if decision else "",
         "fixed": [f"{each.type} {target}" for each in fixed for target in each.targets[:_MEMBERS]],
-        "members": _members(view, desired, decision, sought) if decision else [],
+        "members": list(map(answer.restated, own)) if answer else own,
+        "sites": answer.view(_MEMBERS).sites if answer else [],
     }
 
 

@@ -17,6 +17,7 @@ from dnssource.report.explain import Unknown
 from dnssource.report.listed import still_served
 from dnssource.report.members import probe_view
 from dnssource.report.outlasting import outlasting
+from dnssource.report.site_status import sites_status
 from dnssource.report.troubles import Trouble, Troubles, has_lost_a_node
 from dnssource.report.view import View
 
@@ -24,7 +25,7 @@ _CONTROL_PLANE = frozenset(("node-role.kubernetes.io/control-plane", "node-role.
 _NAMED = 3  # names in one kind of fault
 _SYNC_OVERDUE = 900  # seconds, as in the alerts
 _PROBES_LISTED = 100  # of the probes in trouble; a blind prober has thousands
-_FAULTY_NAMES = {  # a name on its spares works as planned
+_FAULTY_NAMES = {  # a name on its spares, or one that another site serves, works as planned
     Trouble.NO_ADDRESS: "names with no address",
     Trouble.PROBES_IGNORED: "names in which most probes fail",
     Trouble.FALLING_BACK: "names falling back",
@@ -32,11 +33,12 @@ _FAULTY_NAMES = {  # a name on its spares works as planned
 
 
 def status(view: View) -> views.Status:
-    """Has no age or clock but a held drain's, so that the same state gives the same text."""
-    output, troubles, problems = view.backend(), Troubles(view.snapshot), view.problems()
+    """Has no age or clock but a held drain's and when a peer was heard, so that the same state gives the same text."""
+    output, troubles, problems = view.backend(), view.troubles(view.snapshot), view.problems()
     election = view.ledger and view.ledger.election
     empty = (each for each in troubles.all if each.trouble is Trouble.NO_ADDRESS)
     decisions = view.snapshot.names.decisions.values()
+    sites = sites_status(view.sharing, troubles) if view.sharing else None
     return views.Status(
         version=__version__,
         ready=view.snapshot.ready,
@@ -51,7 +53,7 @@ def status(view: View) -> views.Status:
         falling_back=troubles.names(Trouble.FALLING_BACK),
         problems=problems,
         dry_run=output.dry_run,
-        faults=list(_faults(view, output.error, troubles, problems)),
+        faults=list(_faults(view, output.error, troubles, problems, sites)),
         still_served=sorted(finish(still_served(view.snapshot, view.snapshot.nodes.marked.keys()))),
         probes=_probes_status(view, troubles),
         holds=_holds_view(view),
@@ -59,10 +61,13 @@ def status(view: View) -> views.Status:
         on_spares=troubles.names(Trouble.ON_SPARES),
         no_address=[views.EmptyName(each.slot.name, each.resource, str(each)) for each in empty],
         lost_a_node=len({d.slot.name for d in decisions if has_lost_a_node(d) and not view.snapshot.overrules(d)}),
+        sites=sites,
     )
 
 
-def _faults(view: View, backend_error: str, troubles: Troubles, problems: list[Problem]) -> Iterator[str]:
+def _faults(
+    view: View, backend_error: str, troubles: Troubles, problems: list[Problem], sites: views.SitesStatus | None
+) -> Iterator[str]:
     """What `status --check` fails on. A withheld node and a left-over record are as they should be."""
     if not view.snapshot.ready:
         yield "the cluster has not been read yet"
@@ -76,6 +81,7 @@ def _faults(view: View, backend_error: str, troubles: Troubles, problems: list[P
             yield f"the Lease: {ledger.election.error}" if ledger.election.error else "no replica holds the Lease"
         if ledger.error:
             yield f"the cluster's record: {ledger.error}"
+    yield from (f"site {site} is silent" for site in (sites.silent() if sites else ()))
     mendable = sorted({each for each in outlasting(view, limits) if each.mend}) if (limits := view.holds.limits) else []
     for name, mend in mendable[:_NAMED]:
         yield f"caches keep {name} for longer than an autoscaler's drain can be held: {mend}"

@@ -1,5 +1,8 @@
 """Finds what somebody means by a host name or an object that has no record under that very word."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 from dnssource.desired.snapshot import Snapshot
 from dnssource.model.annotated import ANNOTATED_KINDS
 from dnssource.model.names import is_within
@@ -12,12 +15,17 @@ def wildcard_over(desired: Snapshot, name: str) -> str:
     """The wildcard that answers for a name, if any. By RFC 4592, only the closest ancestor that exists can have it."""
     if len(name) > _MAX_NAME:
         return ""
-    known = {*desired.names.slots, *desired.sent.claims_at}
+    known = {*desired.names.slots, *desired.sent.claims_at, *names_elsewhere(desired)}
     labels = name.split(".")
     for ancestor in (".".join(labels[start:]) for start in range(len(labels))):
         if any(is_within(other, ancestor) for other in known):
             return f"*.{ancestor}" if ancestor != name and f"*.{ancestor}" in known else ""
     return ""
+
+
+def names_elsewhere(desired: Snapshot) -> Iterator[str]:
+    """Those that other sites offer, or did when they were last heard."""
+    return chain.from_iterable(offer.names for offer in desired.peers.values())
 
 
 def resources_called(desired: Snapshot, subject: str) -> set[str]:

@@ -1,7 +1,7 @@
 """What can be wrong with a name. The page, `status`, `explain`, the metrics and the Events all read it here."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +20,8 @@ class Trouble(Enum):
     NO_ADDRESS = "no address", "NoAddress", "HasAddress", "has an address again"
     PROBES_IGNORED = "most probes fail", "ProbesIgnored", "ProbesHeeded", "heeds its probes again"
     FALLING_BACK = "falling back", "FallingBack", "Recovered", "no longer falls back on marked nodes"
+    FAILED_OVER = "failed over", "FailedOver", "FailedBack", "is no longer failed over"
+    NOTHING_TO_OFFER = "nothing to offer", "NothingToOffer", "Offered", "has members from this site again"
     ON_SPARES = "on spares", "OnSpares", "OffSpares", "no longer lists its spares"
 
     def __init__(self, flag: str, begins: str, ends: str, over: str) -> None:
@@ -44,7 +46,10 @@ class Finding(NamedTuple):
 
 
 class Troubles:
-    """The findings in one snapshot. A decision that another record overrules has none."""
+    """The findings in one snapshot. A decision that another record overrules has none.
+
+    They are those of a site that is alone. `sharing.py` corrects them for the other sites' offers.
+    """
 
     def __init__(self, desired: Snapshot) -> None:
         self._desired = desired
@@ -58,12 +63,21 @@ class Troubles:
 
     @cached_property
     def all(self) -> list[Finding]:
-        suspects = (each for each in self._desired.names.decisions.values() if not _is_plain(each))
-        names = {*(each.slot.name for each in suspects), *self._addressless}
-        return sorted((each for name in names for each in self.at(name)), key=lambda each: each.slot.name)
+        return [each for name in sorted(self._suspects()) for each in self.at(name)]
 
     def names(self, trouble: Trouble) -> list[str]:
         return list(dict.fromkeys(each.slot.name for each in self.all if each.trouble is trouble))
+
+    def subject(self, name: str) -> tuple[Slot, str] | None:
+        """The slot and the object to which a finding about the whole name belongs, if any object here asks for it."""
+        if decisions := self._desired.decisions(name):
+            first = min(decisions, key=lambda each: (each.slot.set_identifier, _resource(each)))
+            return first.slot, _resource(first)
+        return (Slot(name), min(self.addressless[name])[0]) if name in self.addressless else None
+
+    def _suspects(self) -> Iterable[str]:
+        decisions = self._desired.names.decisions.values()
+        return {*(each.slot.name for each in decisions if not _is_plain(each)), *self.addressless}
 
     def _of(self, decision: Decision) -> Iterator[Finding]:
         if _is_plain(decision) or self._desired.overrules(decision):
@@ -87,12 +101,12 @@ class Troubles:
             return
         if emptied := [decision for decision in decisions if not desired.overrules(decision)]:
             yield from (Finding(Trouble.NO_ADDRESS, d.slot, _resource(d), why_empty(d)) for d in emptied)
-        elif name in self._addressless:
-            resource, why = min(self._addressless[name])
+        elif name in self.addressless:
+            resource, why = min(self.addressless[name])
             yield Finding(Trouble.NO_ADDRESS, Slot(name), resource, f"has no address: {why}")
 
     @cached_property
-    def _addressless(self) -> dict[str, list[tuple[str, str]]]:
+    def addressless(self) -> dict[str, list[tuple[str, str]]]:
         """The names for which a Service has no target, each with those Services and their reasons."""
         found = defaultdict(list)
         for ref, derivation in self._desired.derived.derivations.items():

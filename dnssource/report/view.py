@@ -11,6 +11,8 @@ from dnssource.model.errors import Problem
 from dnssource.outputs.base import Difference, Output, OutputStatus, Sync, on_their_way
 from dnssource.outputs.verifier import Verifier
 from dnssource.probes.prober import Prober
+from dnssource.report.sharing import SharedTroubles, Sharing
+from dnssource.report.troubles import Troubles
 from dnssource.runtime.engine import Engine
 from dnssource.runtime.noticeboard import Noticeboard
 from dnssource.served.history import History
@@ -39,6 +41,7 @@ class View:
     site: Site | None
     ttl_choice: TtlChoice
     reach: Reach = field(default_factory=Reach)
+    sharing: Sharing | None = None  # given with `site`
 
     @property
     def snapshot(self) -> Snapshot:
@@ -58,6 +61,9 @@ class View:
         """What DNS serves. None on a standby for another backend, which hears of the holder's writes too late."""
         is_standby = self.ledger and not self.ledger.leading and self.output.status().backend != "embedded"
         return None if is_standby else self.history.targets
+
+    def troubles(self, desired: Snapshot) -> Troubles:
+        return SharedTroubles(desired, self.sharing) if self.sharing else Troubles(desired)
 
     def problems(self) -> list[Problem]:
         return sorted(self.snapshot.derived.problems() | self.board.problems())

@@ -1,8 +1,11 @@
 """The JSON of the status routes and of `-o json`. It is public: add fields, and never change one."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 from dnssource.derive.select.decision import MemberVerdict
+from dnssource.desired.peers import Contact
 from dnssource.model.errors import Problem
 from dnssource.model.probe import ProbeState
 from dnssource.model.record import Record
@@ -62,6 +65,32 @@ class NameView(JsonView, frozen=True):
     unprobed: str = ""  # that no probe checks it, and how to add one
 
 
+class OfferState(StrEnum):
+    SERVING = "serving"
+    STANDBY = "standby"  # it offers members, and other sites' serve
+    EMPTY = "empty"
+    SILENT = "silent"  # its last offer is shown, and not served
+
+
+class OfferView(JsonView, frozen=True):
+    """One site's part in one name."""
+
+    site: str
+    own: bool
+    state: OfferState
+    last_heard: str  # RFC 3339; empty for this site
+    priority: int
+    offered: int  # members
+    served: int
+    members: list[MemberView]  # empty for this site, whose members are in the NameView
+
+
+class AnswerView(JsonView, frozen=True):
+    name: str
+    records: tuple[Record, ...]  # that DNS answers with
+    sites: list[OfferView]
+
+
 class Effect(JsonView, frozen=True):
     name: str
     set_identifier: str
@@ -69,6 +98,7 @@ class Effect(JsonView, frozen=True):
     added: list[str]
     falls_back: bool
     on_spares: bool = False
+    sites: list[str] = []  # that would serve the name, if they are others than now
 
 
 class RecordState(JsonView, frozen=True):
@@ -108,6 +138,7 @@ class Explanation(JsonView, frozen=True):
     effects: list[Effect] = []
     differences: list[DifferenceView] = []  # where DNS does not hold what `names` say
     troubles: list[str] = []  # of its names, each a sentence
+    answers: list[AnswerView] = []  # with --peer. `names` then tell what this site offers
 
 
 class WatchView(JsonView, frozen=True):
@@ -160,6 +191,26 @@ class EmptyName(JsonView, frozen=True):
     message: str
 
 
+class PeerView(JsonView, frozen=True):
+    name: str
+    address: str
+    contact: Contact
+    last_heard: str  # RFC 3339; empty before the first time
+    error: str  # why the latest fetch has failed
+    serves: int  # names
+
+
+class SitesStatus(JsonView, frozen=True):
+    name: str  # this site's
+    serves: int  # names
+    peers: list[PeerView]
+    failed_over: list[str]
+    nothing_to_offer: list[str]  # the names that other sites serve, and this one could not
+
+    def silent(self) -> list[str]:
+        return [peer.name for peer in self.peers if peer.contact is Contact.SILENT]
+
+
 class Status(JsonView, frozen=True):
     version: str
     ready: bool
@@ -182,6 +233,7 @@ class Status(JsonView, frozen=True):
     on_spares: list[str] = []
     no_address: list[EmptyName] = []
     lost_a_node: int = 0  # names from which a node that would serve is withheld
+    sites: SitesStatus | None = None  # None without --peer
 
 
 class ObstacleView(JsonView, frozen=True):

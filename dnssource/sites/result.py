@@ -36,7 +36,7 @@ class Result(NamedTuple):
 
 def combine(name: str, offers: Offers) -> Result:
     offers = _compatible(offers)
-    shares = [(site, share) for site, offered in offers.items() for share in _shares(offered)]
+    shares = shares_of(offers)
     standing = Standing.of(share for _, share in shares)
     tiers = serving(standing.sizes, standing.floor)
     by_tier = [_members(shares, tier) for tier in tiers]
@@ -53,6 +53,11 @@ def combine(name: str, offers: Offers) -> Result:
     leading = tuple(Record(name, kind, of_kind, ttl) for kind, of_kind in typed.items())
     others = (Record(name, each.type, each.targets, each.ttl) for offered in offers.values() for each in offered.others)
     return Result(leading, tuple(others), members, tiers)
+
+
+def shares_of(offers: Offers) -> list[tuple[str, Share]]:
+    """Those that can be in the answer together, each with its site."""
+    return [(site, share) for site, offered in _compatible(offers).items() for share in _shares(offered)]
 
 
 def types_of(offers: Iterable[OfferedName]) -> set[str]:

@@ -48,7 +48,7 @@ class Site:
         self.siblings = Siblings(self.name, options.replicas, zones, self.own, link, clock)
         self._replies = Replies(self.name, zones.origins, self.own, clock)
         self._offers: Peers = {}  # those that DNS answers from
-        self._awaits_peers = True
+        self.awaits_peers = True
 
     async def run(self, engine: Engine, history: History, board: Noticeboard) -> None:
         await asyncio.gather(*(peer.run(engine, board) for peer in self.peers), self.siblings.run(engine, history))
@@ -85,8 +85,8 @@ class Site:
             self.own.change(prepared.own)
         self._offers = prepared.peers
         self._replies.unready = "" if has_all_names else "its external-dns has not synced yet"
-        if self._awaits_peers != prepared.awaits_peers:
-            self._awaits_peers = prepared.awaits_peers
+        if self.awaits_peers != prepared.awaits_peers:
+            self.awaits_peers = prepared.awaits_peers
             self.zones.forget_answers()
 
     # For the nameserver
@@ -97,9 +97,8 @@ class Site:
         return [peer.name for peer in self.peers if now < peer.expires]
 
     def records(self, name: str, live: Sequence[str]) -> Records:
-        result = self.result(name, live)
-        # A peer that we have yet to hear may have better members than a backup's, or than marked ones.
-        return (*(result.leading if result.is_first_choice or not self._awaits_peers else ()), *result.others)
+        result = self.answer(name, live)
+        return (*result.leading, *result.others)
 
     def reply(self, fetch: bytes) -> Iterator[bytes] | None:
         return self._replies.to(fetch)
@@ -112,6 +111,11 @@ class Site:
 
     def result(self, name: str, live: Sequence[str]) -> Result:
         return combine(name, self.offers(name, live))
+
+    def answer(self, name: str, live: Sequence[str]) -> Result:
+        result = self.result(name, live)
+        # A peer that we have yet to hear may have better members than a backup's, or than marked ones.
+        return result if result.is_first_choice or not self.awaits_peers else result._replace(leading=(), members={})
 
 
 def _offers(name: str, peers: Peers, among: Iterable[str], own: dict[str, OfferedName]) -> Offers:

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.deploy.shipped import CONFIG, run
 from tests.lab import net
 from tests.lab.tools import tool
+from tests.sites.flags import among_sites
 
 FILE = CONFIG / "alerts.yaml"
 RULES = {rule["alert"]: rule for group in yaml.safe_load(FILE.read_text())["groups"] for rule in group["rules"]}
@@ -22,6 +23,7 @@ CASES = {
     "DnssourceLeaseVacant": ("dnssource_lease_vacant", "0x58 1x1", "1x60"),
     "DnssourceChangesPending": ("dnssource_pending_names", "0x57 9x2", "1x60"),
     "DnssourceNoAddress": ("dnssource_names_without_address", "0x57 1x2", "1x60"),
+    "DnssourcePeerSilent": ('dnssource_peer_silent{peer="b"}', "0x58 1x1", "1x60"),
     "DnssourceFallingBack": ("dnssource_names_falling_back", "0x54 1x5", "1x60"),
     "DnssourceProbesIgnored": ("dnssource_names_ignoring_probes", "0x58 1x1", "1x60"),
     "DnssourceSyncStale": ("dnssource_last_sync_timestamp_seconds", "0x50 3060+60x9", "60x60"),
@@ -55,7 +57,7 @@ def test_an_alert_fires_in_lasting_trouble_and_not_before(alert, tmp_path):
 
 
 def test_every_metric_and_label_in_the_rules_is_served(serve):
-    product = serve("--manifests", CONFIG / "sample/cluster.yaml")
+    product = serve("--manifests", CONFIG / "sample/cluster.yaml", *among_sites())
     page = net.http("GET", f"{product.metrics_url}/metrics").data.decode()
     served = {
         sample.name: sample.labels for family in text_string_to_metric_families(page) for sample in family.samples

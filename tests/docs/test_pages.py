@@ -9,6 +9,7 @@ from dnssource.derive.select.marks import Mark
 from tests.docs import settings_page
 from tests.lab import net
 from tests.serve.stage import Stage
+from tests.sites.flags import among_sites
 
 ROOT = Path(__file__).parents[2]
 README = ROOT / "README.md"
@@ -45,6 +46,6 @@ def test_the_marks_are_listed_from_worst_to_mildest():
 
 
 def test_the_metrics_are_those_listed(serve, tmp_path):
-    served = net.http("GET", f"{serve(*Stage(tmp_path).flags).metrics_url}/metrics").data.decode()
+    served = net.http("GET", f"{serve(*Stage(tmp_path).flags, *among_sites()).metrics_url}/metrics").data.decode()
     listed = re.findall(r"^\| `(dnssource_\w+)`", (ROOT / "docs" / "operating.md").read_text(), re.MULTILINE)
     assert set(listed) == set(re.findall(r"^dnssource_\w+", served, re.MULTILINE))

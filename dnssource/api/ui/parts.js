@@ -1,9 +1,10 @@
 // What the page is made of. Everything from the cluster enters through `append`, as text.
 
 const MAX_ROWS = 200; // of a list that the server does not cut short
+const MAX_OF_PEER = 20; // members of another site, so that this one's stay in reach
 const MAX_TARGETS = 4; // in one line of the plan
 const MAX_REASON = 40; // characters on a chip, whose title has them all
-const WORDS = { fallback: "still served", capped: "capped", spare: "spare" }; // a withheld node has its mark
+const WORDS = { fallback: "still served", capped: "capped", spare: "spare", offered: "not served" }; // a withheld node has its mark
 // How each flag of a name, and each state of a node, looks. Any other is a warning.
 const LOOKS = {
   "no address": "wrong",
@@ -13,6 +14,7 @@ const LOOKS = {
   withheld: "withheld",
   "without an address": "idle",
   "in no name": "idle",
+  "standing by": "idle",
 };
 const WRITERS = { push: "waits for a push", sync: "waits for external-dns's next sync" };
 
@@ -64,6 +66,7 @@ function chip(look, node, causes, word, outlook) {
 function standing({ verdict, probeIgnored, stillInDns }) {
   if (stillInDns) return ["fallback", "still in DNS"];
   if (probeIgnored && verdict === "published") return ["fallback", "probe fails"];
+  if (probeIgnored && verdict === "offered") return ["withheld", "probe fails, not served"];
   return [verdict, WORDS[verdict]];
 }
 
@@ -71,6 +74,23 @@ function memberChip(member) {
   if (!member.node) return element("span", "chip", member.addresses[0] ?? member.hosts[0]);
   const [look, word] = standing(member);
   return chip(look, member.node, member.causes, word);
+}
+
+// Only its own site can explain another site's node, so this is no link.
+function peersChip(member) {
+  const [look, word] = standing(member);
+  const words = joined(member.causes[0]?.mark, word);
+  return element("span", `chip ${look}`, member.node || (member.addresses[0] ?? member.hosts[0]), words && element("small", "", words));
+}
+
+const siteTitle = ({ site, own }) => (own ? `site ${site} (here)` : `site ${site}`);
+
+// One line for each site that has the name. `own` are this site's chips.
+function siteLines(sites, own) {
+  const line = (title, chips) => element("div", "chips", element("span", "site dim", title), chips);
+  const theirs = ({ members, offered }) => [...members.map(peersChip), more(offered - members.length)];
+  const lines = sites.map((each) => line(joined(siteTitle(each), each.state !== "serving" && each.state), each.own ? own : theirs(each)));
+  return sites.some((each) => each.own) || !own.some(Boolean) ? lines : [line("here", own), ...lines];
 }
 
 function nodeChip({ node, state, causes, outlook }) {
@@ -85,13 +105,15 @@ function zoneCard({ zone, nodes }) {
   return card;
 }
 
-function nameRow({ name, setIdentifier, resource, size, flags, why, heldBy, fixed, members }) {
+function nameRow({ name, setIdentifier, resource, size, flags, why, heldBy, fixed, members, sites }) {
   // A node that was lost shows beside the name, with its mark.
   const flagged = flags.filter((word) => word !== "lost a node").flatMap((word) => [" ", flag(word)]);
   const title = element("div", "", link("", name, titled(name, setIdentifier)), flagged, element("div", "dim", resource));
   const targets = [...members.map(memberChip), ...fixed.map((text) => element("span", "chip", text))];
   const chips = heldBy ? `${heldBy} has this name` : [...targets, more(size - members.length)];
-  const row = element("div", "row", title, element("div", "", why && element("p", "", `It ${why}`), element("div", "chips", chips)));
+  // Other sites matter only to a name that has members.
+  const lines = sites.length && !heldBy && !(fixed.length && !size) ? siteLines(sites, chips) : element("div", "chips", chips);
+  const row = element("div", "row", title, element("div", "", why && element("p", "", `It ${why}`), lines));
   row.dataset.key = `${name} ${setIdentifier} ${resource}`;
   return row;
 }
@@ -153,13 +175,28 @@ function nameLines({ name, setIdentifier, sources, records, heldBy, unprobed, me
   ];
 }
 
-export function explanation({ subject, notes = [], causes = [], troubles = [], problems = [], differences = [], names = [] }) {
+function answerLines({ name, records, sites }, subject) {
+  const siteLine = (each) => {
+    const heard = each.state === "silent" && `last heard ${clock(each.lastHeard)}`;
+    const facts = joined(each.state, `priority ${each.priority}`, `${each.served} of ${each.offered} served`, heard);
+    return element("p", "entry", element("b", "", siteTitle(each)), ` ${facts}`);
+  };
+  return [
+    name !== subject && element("h3", "", link("", name, name)),
+    ...records.map(({ recordType, targets }) => note(`DNS answers ${recordType} ${targets.join(", ")}`)),
+    ...sites.flatMap((each) => [siteLine(each), ...each.members.slice(0, MAX_OF_PEER).map(memberLine)]),
+  ];
+}
+
+export function explanation({ subject, notes = [], causes = [], troubles = [], problems = [], differences = [], names = [], answers = [] }) {
   const troubleFirst = names.toSorted((a, b) => b.fallingBack - a.fallingBack);
   const lines = [
     ...[described(causes), ...notes].map(note),
     ...troubles.map((text) => element("p", "entry fallback", text)),
     ...problems.map(entry),
     ...differences.map(stepLine),
+    ...answers.flatMap((answer) => answerLines(answer, subject)),
+    answers.length > 0 && names.length > 0 && element("h3", "", "This site's members"),
     ...troubleFirst.flatMap((name) => nameLines(name, subject)),
   ].filter(Boolean);
   const left = lines.length - MAX_ROWS;
@@ -184,6 +221,22 @@ export function counts({ names, nodes, problems }) {
 export function summary({ backend, records, lastSync }) {
   const sync = lastSync ? `last sync ${clock(lastSync)}` : "no sync yet";
   return [[`${backend} backend`, counted(records, "derived record"), sync].join(" · ")];
+}
+
+function peerCard({ name, address, contact, lastHeard, error, serves }) {
+  const when = lastHeard ? `last heard ${new Date(lastHeard).toLocaleString()}` : "never heard";
+  const [look, ...facts] = {
+    heard: ["right", "heard just now", `serves ${counted(serves, "name")}`],
+    awaited: ["waiting", "not heard yet", error],
+    silent: ["wrong", "silent", when, error],
+  }[contact];
+  return element("p", "card", element("b", look, `site ${name}`), " ", element("span", "dim", joined(address, ...facts)));
+}
+
+export function sites(all) {
+  if (!all) return [];
+  const facts = element("span", "dim", `here, serves ${counted(all.serves, "name")}`);
+  return [element("p", "card", element("b", "", `site ${all.name}`), " ", facts), ...all.peers.map(peerCard)];
 }
 
 export const nodeTotals = (total) => [counted(total, "node")];

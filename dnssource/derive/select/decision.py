@@ -25,6 +25,7 @@ class MemberVerdict(StrEnum):
     WITHHELD = "withheld"
     CAPPED = "capped"
     SPARE = "spare"  # unmarked, and not needed now
+    OFFERED = "offered"  # to the other sites, and left out of the answer. Only a report can tell, from all offers
 
 
 class Decision(Struct, frozen=True, gc=False):
