@@ -1,5 +1,6 @@
 """docs/sites.md as typed: east is our chart on a real API server, and west a dnssource on manifests."""
 
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -78,6 +79,8 @@ def test_a_site_of_two_replicas_shares_its_names_and_is_drained_whole(kube, type
         eventually(lambda: net.http("GET", f"{first.forwarded(WEBHOOK)}/status").json()["problems"], [])
 
         cordon, wait = block(PAGE, "wait-drained").splitlines()
+        # Only for speed. A replica that has not yet seen the other offer a new name waits a minute when it empties.
+        time.sleep(2)
         shell(kube, cordon)
         for replica in replicas:
             waited = run(*wait.split()[1:], f"--url={replica.forwarded(WEBHOOK)}")
