@@ -86,8 +86,8 @@ PLACES = {
     "flags": {"flags": FLAGS},
     "externalDns.flags": {"externalDns": {"flags": FLAGS}},
     "provider.flags": {"provider": {"flags": FLAGS}},
-    "extraArgs as a map": {"extraArgs": FLAGS | {"aws-prefer-cname": None}},
-    "extraArgs as a list": {"extraArgs": [f"--{name}={value}" for name, value in PAIRS]},
+    "extraArgs as a map": {"sources": FLAGS["source"], "extraArgs": FLAGS | {"aws-prefer-cname": None}},
+    "extraArgs as a list": {"sources": FLAGS["source"], "extraArgs": [f"--{name}={value}" for name, value in PAIRS]},
     "everywhere": {"sharedFlags": FLAGS, "flags": FLAGS, "sources": ["node", "crd"], "provider": {"name": "aws"}},
 }
 
@@ -271,7 +271,8 @@ def test_dry_run_is_only_ever_the_rehearsals():
         ({"extraArgs": ["--aws-zone-typ=private"]}, "extraArgs.aws-zone-typ is not a flag"),
         ({"extraArgs": ["--events", "true"]}, "extraArgs[1] is neither a flag nor"),
         ({"extraArgs": ["--label-filter", "--events"]}, "extraArgs.label-filter is no switch"),
-        ({"extraArgs": ["--source=services"]}, "services is not a source"),
+        ({"sources": ["services"]}, "services is not a source"),
+        ({"extraArgs": ["--source=crd"]}, "list all that you want in `sources`"),
         ({"extraArgs": ["--once"]}, "would end the container"),
         ({"extraArgs": ["--kubeconfig=/other"]}, "read the cluster that the pod runs in"),
         ({"extraArgs": ["--enable-legacy-annotation-prefix"]}, "needs external-dns v0.23"),

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from tests.deploy.shipped import AWS, CHART, external_dns_help, helm_template, rendered
+from tests.deploy.shipped import AWS, CHART, external_dns_help, helm_template, render, rendered
 
 SOURCES = yaml.safe_load((CHART / "sources.yaml").read_text())
 GATEWAY_API = "gateway.networking.k8s.io"
@@ -58,7 +58,7 @@ def test_a_right_comes_only_with_its_flag(flag, right):
 
 
 def test_a_namespace_confines_the_rights_wherever_it_stands():
-    found = rendered(AWS | {"extraArgs": ["--namespace", "shop", "--source=traefik-proxy"]})
+    found = rendered(AWS | {"sources": ["traefik-proxy"], "extraArgs": ["--namespace", "shop"]})
     assert {resource for _, resource, _ in rights(found.values(), ["ClusterRole"])} == {"nodes"}
     assert ("traefik.io", "ingressroutes", "watch") in rights([found["Role", "dnssource.dnssource"]])
 
@@ -67,3 +67,11 @@ def test_a_rehearsal_may_write_nothing():
     found = rendered(AWS | {"rehearsal": True, "sources": list(SOURCES), "extraArgs": ["--events-emit=RecordReady"]})
     assert {verb for _, _, verb in rights(found.values())} == {"get", "list", "watch"}
     assert "--events-emit" not in str(found["Deployment", "dnssource"])
+
+
+@pytest.mark.parametrize(("version", "has_anchors"), [("1.29.5", False), ("1.30.0", True)])
+def test_pods_may_be_created_only_where_a_policy_says_which(version, has_anchors):
+    text = render(AWS | {"holdDrains": True}, f"--kube-version={version}").stdout
+    assert (("", "pods", "create") in rights(yaml.safe_load_all(text))) == has_anchors
+    assert ("--anchor-template" in text) == ("kind: ValidatingAdmissionPolicy" in text) == has_anchors
+    assert "--admission-listen" in text

@@ -25,7 +25,7 @@ dns-listen: {{ if eq .Values.backend "embedded" }}":1053"{{ end }}
 {{- $holding := include "dnssource.holding" . }}
 admission-listen: {{ if $holding }}":9443"{{ end }}
 admission-lanes: {{ with include "dnssource.lanes" . | int }}{{ quote . }}{{ end }}
-anchor-template: {{ if $holding }}{{ include "dnssource.name" . }}-anchor{{ end }}
+anchor-template: {{ if include "dnssource.anchors" . }}{{ include "dnssource.name" . }}-anchor{{ end }}
 tls-cert-file: {{ if $holding }}/etc/dnssource-admission/tls.crt{{ end }}
 tls-key-file: {{ if $holding }}/etc/dnssource-admission/tls.key{{ end }}
 {{- end }}

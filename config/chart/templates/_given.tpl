@@ -34,6 +34,10 @@ that dnssource.routing passes them:
   {{- end }}
 {{- end }}
 {{- include "dnssource.gatherVariables" $r }}
+{{- /* In external-dns's chart it adds to the default sources. Replacing those would lose their names. */}}
+{{- if eq (dig "source" "where" "" $r.given) "extraArgs.source" }}
+  {{- include "dnssource.fault" (list $r "extraArgs.source could add to the default sources or replace them: list all that you want in `sources`") }}
+{{- end }}
 {{- end }}
 
 {{/* extraArgs as a map of flags, in JSON. */}}

@@ -46,6 +46,11 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ if and .Values.holdDrains (not .Values.rehearsal) }}true{{ end }}
 {{- end }}
 
+{{/* Anchors need the right to create pods, which only policy.yaml makes safe, and that needs Kubernetes 1.30. */}}
+{{- define "dnssource.anchors" -}}
+{{ if and (include "dnssource.holding" .) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
+{{- end }}
+
 {{/*
 The headless Service by which replicas that answer resolvers ask each other, or nothing. A site of one replica has it
 too, since other sites fetch from both pods while an update overlaps them.

@@ -31,7 +31,7 @@ spec:
         limits: {cpu: 100m, memory: 32Mi}
       {{- include "dnssource.securityContext" . | nindent 6 }}
 {{- end }}
-{{- if include "dnssource.holding" . }}
+{{- if include "dnssource.anchors" . }}
 {{- $anchor := include "dnssource.anchor" . | fromYaml }}
 apiVersion: v1
 kind: PodTemplate

@@ -1,5 +1,5 @@
 {{- /* RBAC cannot say which pods may be written, and one of an intruder's choosing could read Secrets or take a node. */}}
-{{- if and (include "dnssource.holding" .) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if include "dnssource.anchors" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -15,8 +15,8 @@
 {{- if include "dnssource.lanes" . | int }}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}
-{{- if include "dnssource.holding" . }}
-- {apiGroups: [""], resources: [pods], verbs: [create, delete]} # anchors
+{{- if include "dnssource.anchors" . }}
+- {apiGroups: [""], resources: [pods], verbs: [create, delete]}
 - {apiGroups: [""], resources: [podtemplates], resourceNames: [{{ include "dnssource.name" . }}-anchor], verbs: [get]}
 - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "dnssource.name" . }}-anchor], verbs: [get]}
 {{- end }}
