@@ -4,11 +4,10 @@ When a site leaves, every name is affected at once. So this follows each update 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from dnssource.derive.contribution import Slot
-from dnssource.derive.select.marks import worst
 from dnssource.desired.peers import Contact, differences
 from dnssource.desired.snapshot import Snapshot, Update
 from dnssource.model.errors import News
@@ -16,7 +15,7 @@ from dnssource.model.sites import OfferedName
 from dnssource.model.steps import Steps
 from dnssource.report.troubles import Finding, Trouble, Troubles
 from dnssource.sites.offering import may_alter_offer
-from dnssource.sites.roles import Roles
+from dnssource.sites.roles import Roles, likeness
 from dnssource.sites.site import Site
 
 
@@ -69,8 +68,12 @@ class Sharing:
             return Shifts()
         roles, findings, news = dict(self.roles), dict(self.findings), list[News]()
         heard = [site for site, offer in desired.peers.items() if offer.contact is Contact.HEARD]
+        known: dict[Hashable, Roles] = {}
         for name in sorted(names | undecided):
-            old, new = roles.pop(name, None), self._roles(name, desired.peers, heard)
+            offers = self.site.offers(name, desired.peers)
+            if (key := likeness(offers)) not in known:
+                known[key] = Roles.of(offers, self.site.offers(name, heard))
+            old, new = roles.pop(name, None), known[key]
             if new.usual:
                 roles[name] = new
                 news += _shift(own, name, old, new)
@@ -81,12 +84,11 @@ class Sharing:
         self.roles, self.findings = roles, findings
         return Shifts(names, news)
 
-    def _roles(self, name: str, peers: Iterable[str], heard: Iterable[str]) -> Roles:
-        return Roles.of(self.site.offers(name, peers), self.site.offers(name, heard))
-
     def _findings(self, desired: Snapshot, own: Troubles, name: str, roles: Roles) -> Iterator[Finding]:
         """`own` has what would be wrong if this were the only site."""
         here, alone = self.site.name, own.at(name)
+        if not (alone or roles.marks) and roles.sites == roles.usual:
+            return
         empty = [each for each in alone if each.trouble is Trouble.NO_ADDRESS]
         if not roles.tiers:
             silent = [site for site in roles.usual if site != here and desired.peers[site].contact is Contact.SILENT]
@@ -165,12 +167,11 @@ def _shift(own: Troubles, name: str, old: Roles | None, new: Roles) -> Iterator[
 
 def _falling_back_elsewhere(desired: Snapshot, own: Troubles, name: str, roles: Roles, here: str) -> Iterator[Finding]:
     """Only for a name that this site shares. In an offer, a node's own name looks like one that falls back."""
-    if any(not decision.merged.own for decision in desired.decisions(name)):
-        marked = [(site, mark) for site, tiers in roles.tiers.items() for t in tiers if (mark := worst(t.marks))]
-        if others := sorted({site for site, _ in marked} - {here}):
-            marks = ", ".join(sorted({mark.name for _, mark in marked}))
-            text = f"is falling back on marked nodes of {sites(others)} ({marks})"
-            yield Finding(Trouble.FALLING_BACK, *_subject(own, name, roles), text)
+    others = {site: marks for site, marks in roles.marks.items() if site != here}
+    if others and any(not decision.merged.own for decision in desired.decisions(name)):
+        marks = ", ".join(sorted({mark.name for of_site in others.values() for mark in of_site}))
+        text = f"is falling back on marked nodes of {sites(list(others))} ({marks})"
+        yield Finding(Trouble.FALLING_BACK, *_subject(own, name, roles), text)
 
 
 def _has_sound_member(offered: OfferedName | None) -> bool:

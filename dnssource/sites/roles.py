@@ -1,8 +1,9 @@
 """Which sites serve a name. Unlike `result.py` it looks at no member, so it is quick enough for every name."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Hashable, Iterator, Mapping, Set
 from typing import NamedTuple
 
+from dnssource.derive.select.marks import Mark, worst
 from dnssource.derive.select.tiers import Standing, Tier, serving
 from dnssource.model.sites import OfferedName, Share
 from dnssource.sites.result import Offers, shares_of
@@ -10,6 +11,7 @@ from dnssource.sites.result import Offers, shares_of
 
 class Roles(NamedTuple):
     tiers: Mapping[str, Set[Tier]]  # for each site that serves, those of its members. The cap may leave some out
+    marks: Mapping[str, Set[Mark]]  # for each site whose marked members serve, the worst of each group
     usual: tuple[str, ...]  # the sites that serve while all are well: those with the lowest priority number
 
     @classmethod
@@ -23,7 +25,9 @@ class Roles(NamedTuple):
                 is_taken = share.is_cname and bool(tiers)  # an alias has one target
                 if tier in _tiers(share) and not is_taken:
                     tiers.setdefault(site, set()).add(tier)
-        return cls(dict(sorted(tiers.items())), _usual(shares_of(offers)))
+        tiers = dict(sorted(tiers.items()))
+        marks = {site: found for site, own in tiers.items() if (found := {m for t in own if (m := worst(t.marks))})}
+        return cls(tiers, marks, _usual(shares_of(offers)))
 
     @property
     def sites(self) -> tuple[str, ...]:
@@ -36,6 +40,19 @@ class Roles(NamedTuple):
     def serves_all(self, site: str, offered: OfferedName) -> bool:
         """Whether every member that the site offers is served, but for the cap."""
         return all(tier in self.tiers.get(site, ()) for share in offered.shares for tier in _tiers(share))
+
+
+def likeness(offers: Offers) -> Hashable:
+    """Equal for names whose offers give the same roles. Thousands differ only in their members."""
+    return tuple(
+        (site, bool(offered.others) and tuple(other.type for other in offered.others), *map(_likeness, offered.shares))
+        for site, offered in offers.items()
+    )
+
+
+def _likeness(share: Share) -> Hashable:
+    groups = [(group.marks, group.doubted, group.size, bool(group.members)) for group in share.groups]
+    return share.is_cname, share.priority, share.floor, *groups
 
 
 def _tiers(share: Share) -> Iterator[Tier]:

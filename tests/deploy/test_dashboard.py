@@ -11,6 +11,7 @@ from tests.deploy.shipped import AWS, CHART, CONFIG, render, rendered, run
 from tests.lab import net
 from tests.lab.product import Product
 from tests.lab.tools import tool
+from tests.sites.flags import among_sites
 
 DASHBOARD = json.loads((CHART / "dashboard.json").read_text())
 VARIABLES = {"$namespace": "dns", "$job": "web", "$__rate_interval": "5m"}
@@ -24,7 +25,7 @@ def filled(query):
 
 @pytest.fixture(scope="module")
 def samples():
-    with Product("--manifests", CONFIG / "sample/cluster.yaml") as product:
+    with Product("--manifests", CONFIG / "sample/cluster.yaml", *among_sites()) as product:
         page = net.http("GET", f"{product.metrics_url}/metrics").data.decode()
     return [sample for family in text_string_to_metric_families(page) for sample in family.samples]
 

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from tests.lab.browser import PHONE
 from tests.lab.net import HOST, free_port
 from tests.lab.objects import node, node_port, write_manifests
+from tests.lab.product import run
 from tests.serve.stage import WEB
 from tests.sites.test_exchange import site
 from tests.sites.world import nodes_of, site_node, web
@@ -42,6 +43,8 @@ def test_a_standby_a_failover_and_a_silent_site(tmp_path, page):
         expect(page.locator("#explanation")).to_contain_text("DNS answers A 192.0.2.21, 192.0.2.22, 192.0.2.23")
         page.screenshot(path=tmp_path / "failover.png", full_page=True)
         page.keyboard.press("Escape")
+        assert "has failed over" in run("explain", WEB, "--url", backup.url).stdout
+        assert f"Failed over: {WEB}" in run("status", "--url", backup.url).stdout
 
         primary.kill()
         page.set_viewport_size(PHONE)

@@ -2,13 +2,17 @@
 
 import logging
 
+import msgspec
 import pytest
+import yaml
+from jsonschema_rs import validate  # comes with schemathesis
 
 from dnssource.api.metrics import _Metrics
 from dnssource.cli.render import show
 from dnssource.model.record import Changes, Record
 from dnssource.report.explain import Explainer, Unknown
 from dnssource.report.overview import overview
+from tests.docs.test_openapi import SPEC
 from tests.lab.objects import ingress, load_balancer, node, node_port
 from tests.serve.stage import SHOP, WEB
 from tests.sites.world import SERVFAIL, address, at, ours, web, with_sites
@@ -294,6 +298,16 @@ async def test_a_failover_of_many_names_is_told_for_a_few_and_counted_for_the_re
     assert len(caplog.records) < 40
     assert any(text.startswith("FailedOver for 290 more names: ") for text in caplog.messages)
     assert len(b.status().sites.failed_over) == 300
+
+
+@with_sites("ab")
+async def test_the_json_is_as_openapi_describes_it(world):
+    _, b = await with_a_backup(world)
+    components = yaml.safe_load(SPEC.read_text())["components"]
+    for schema, view in ("Status", b.status()), ("Explanation", await explain(b)):
+        reply = msgspec.json.decode(msgspec.json.encode(view))
+        validate({"$ref": f"#/components/schemas/{schema}", "components": components}, reply)
+        assert reply.keys() <= components["schemas"][schema]["properties"].keys()
 
 
 @with_sites("ab")
