@@ -1,4 +1,4 @@
-# Port 53 for the embedded backend. It also fits the Helm values, since the chart cannot make it.
+# Port 53 for the embedded backend. It also fits ../helm, since external-dns's chart cannot make it.
 apiVersion: v1
 kind: Service
 metadata:
