@@ -60,17 +60,22 @@ class Cluster(Api):
         self.kubectl("apply", "-f", FILES / "ingress.yaml")
         self.restore()
 
-    def load_images(self):
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda guest: images.load(guest, self.images()), GUESTS.values()))
-
-    def restore(self):
-        """Undoes what a scenario did to the nodes, and waits for them and for the ingress controller."""
+    def revive(self):
         for guest in GUESTS.values():
             guest.plug()
             guest.thaw()
         for guest in GUESTS.values():
             guest.boot_id()
+
+    def load_images(self):
+        self.revive()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda guest: images.load(guest, self.images()), GUESTS.values()))
+
+    def restore(self):
+        """Undoes what a scenario did to the nodes, and waits for them and for the ingress controller."""
+        self.revive()
+        for guest in GUESTS.values():
             guest.sh("systemctl start kubelet kube-proxy")
         until(lambda: [node["metadata"]["name"] for node in self.items("node") if is_ready(node)], list(GUESTS))
         for name in GUESTS:

@@ -11,7 +11,7 @@ from tests.guests.release import CURRENT, NAME, Release, bind_values
 from tests.guests.traffic import Visitors, get, resolve, works
 
 ALL = list(NODES)
-ENOUGH = 20  # attempts that show a stream to be flowing
+ENOUGH = 10  # attempts that show a stream to be flowing
 
 
 def without(*nodes):

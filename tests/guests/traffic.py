@@ -16,7 +16,8 @@ import dns.rcode
 
 from tests.guests.network import NAME_SERVER, NODES, ip
 
-RATE = 4  # attempts a second
+RATE = 2  # requests a second for each name; one emulated node must be able to serve them all
+QUERY_RATE = 8
 CONNECT_TIMEOUT = 0.9  # after a second the kernel sends the SYN again, which would hide a lost one
 REPLY_TIMEOUT = 10  # an emulated server can be slow
 NODE_AT = {address: node for node, address in NODES.items()}
@@ -47,7 +48,10 @@ def resolve(name, server=NAME_SERVER, port=53):
 
 def get(node, port, name, path="/"):
     with closing(http.client.HTTPConnection(NODES[node], port, timeout=CONNECT_TIMEOUT)) as connection:
-        connection.connect()
+        try:
+            connection.connect()
+        except OSError as error:
+            raise Failed(f"no connection: {error}") from None
         connection.sock.settimeout(REPLY_TIMEOUT)
         connection.request("GET", path, headers={"Host": name})
         reply = connection.getresponse()
@@ -71,8 +75,8 @@ def works(action, *args):
 class Stream:
     """Attempts at a steady rate for the length of a `with`, however long each takes."""
 
-    def __init__(self, label):
-        self.label = label
+    def __init__(self, label, rate):
+        self.label, self.rate = label, rate
         self.attempts = []
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -103,8 +107,8 @@ class Stream:
 
     def _run(self):
         self._futures = []
-        with ThreadPoolExecutor(RATE * REPLY_TIMEOUT * 2) as pool:
-            while not self._stopped.wait(1 / RATE):
+        with ThreadPoolExecutor(self.rate * REPLY_TIMEOUT * 2) as pool:
+            while not self._stopped.wait(1 / self.rate):
                 self._futures.append(pool.submit(self._attempt))
 
     def _attempt(self):
@@ -131,7 +135,7 @@ class Visitors(Stream):
     """
 
     def __init__(self, name, port):
-        super().__init__(name)
+        super().__init__(name, RATE)
         self.name, self.port = name, port
         self.answers = []
 
@@ -169,7 +173,7 @@ class Balanced(Stream):
     CHECK_INTERVAL = 2
 
     def __init__(self, name, service):
-        super().__init__(f"queries for {name} through a load balancer")
+        super().__init__(f"queries for {name} through a load balancer", QUERY_RATE)
         self._name = name
         self._port = next(port["nodePort"] for port in service["spec"]["ports"] if port["protocol"] == "UDP")
         self._health_port = service["spec"].get("healthCheckNodePort", 10256)
@@ -199,7 +203,7 @@ class Routed(Stream):
     """DNS queries to a Service's cluster IP, which one node's kube-proxy spreads as it does for that node's pods."""
 
     def __init__(self, name, service, via):
-        super().__init__(f"queries for {name} at the cluster IP")
+        super().__init__(f"queries for {name} at the cluster IP", QUERY_RATE)
         self._name, self._address, self._via = name, service["spec"]["clusterIP"], via
         ip(f"route replace {self._address} via {NODES[via]}")
 

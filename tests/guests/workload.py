@@ -39,6 +39,7 @@ def _shop(node):
     labels = {"app": "shop", "node": node}
     script = "trap exit TERM; echo ok >/index.html; /bin/busybox httpd -f -h / & wait"
     container = {"name": "web", "image": "registry.invalid/busybox:1", "args": ["sh", "-c", script]}
+    container["resources"] = {"requests": {"cpu": "100m"}}
     container["readinessProbe"] = {"tcpSocket": {"port": 80}, "periodSeconds": 5, "timeoutSeconds": 5}
     pod = {"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container]}
     template = {"metadata": {"labels": labels}, "spec": pod}

@@ -42,6 +42,7 @@ spec:
             - --ping
             - --providers.kubernetesingress.ingressendpoint.publishedservice=ingress/addresses
             - --providers.kubernetesingress.nativelbbydefault
+          resources: {requests: {cpu: 300m}} # or a pod that starts beside it takes the whole processor
           readinessProbe:
             httpGet: {path: /ping, port: 8080}
             periodSeconds: 5
@@ -79,6 +80,7 @@ spec:
         - name: web
           image: registry.invalid/busybox:1
           args: [sh, -c, "echo ok >/index.html; echo ok >/healthz; exec /bin/busybox httpd -f -h /"]
+          resources: {requests: {cpu: 100m}}
 ---
 # Each Traefik uses its own node's web server, so a request fails only if DNS sent it to the wrong node.
 apiVersion: v1

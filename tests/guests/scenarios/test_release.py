@@ -7,7 +7,7 @@ from tests.guests.cluster import is_ready, until
 from tests.guests.guest import GUESTS
 from tests.guests.release import NAME, RELEASED, embedded_values
 from tests.guests.scene import ALL, assert_none_failed, flow, listed, without
-from tests.guests.traffic import RATE, Balanced, Routed, resolve
+from tests.guests.traffic import QUERY_RATE, Balanced, Routed, resolve
 from tests.guests.workload import SHOP, SITE, SITE_TCP
 
 RESTART = {"podAnnotations": {"lab": "upgraded"}}  # values that replace every pod
@@ -108,7 +108,7 @@ def test_a_failing_external_dns_does_not_take_the_embedded_backend_down(scene):
             image = "external-dns=registry.invalid/missing:1"
             scene.cluster.kubectl("-n", NAME, "set", "image", f"pod/{pod['metadata']['name']}", image)
         until(lambda: not any(map(is_ready, scene.release.pods())))
-        flow(streams, 30 * RATE)
+        flow(streams, 30 * QUERY_RATE)
 
     assert_none_failed(streams)
 
