@@ -266,6 +266,16 @@ def test_a_providers_probes_may_name_the_port_of_external_dnss_chart(declared, e
     assert [(port["name"], port["containerPort"]) for port in ports] == list(expected.items())
 
 
+def test_no_container_is_restarted_for_starting_or_answering_slowly_on_a_busy_node():
+    found = containers(rendered(AWS)["Deployment", "dnssource"])
+    assert len(found) == 3
+    for container in found.values():
+        startup, liveness = container["startupProbe"], container["livenessProbe"]
+        assert startup["periodSeconds"] * startup["failureThreshold"] >= 300
+        assert liveness["timeoutSeconds"] >= 5
+        assert liveness["failureThreshold"] >= 6
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [

@@ -14,6 +14,18 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* A replica often starts on a node that a drain has just made busy, where a restart would only slow it further. */}}
+{{- define "dnssource.probes" -}}
+startupProbe:
+  httpGet: {path: {{ .started }}, port: {{ .port }}}
+  periodSeconds: 1
+  failureThreshold: 300 # ample for a large cluster behind a slow API server
+livenessProbe:
+  httpGet: {path: /healthz, port: {{ .port }}}
+  timeoutSeconds: 5
+  failureThreshold: 6 # a restart costs more than a slow minute
+{{- end }}
+
 {{/*
 The seconds for which a pod goes on answering resolvers once it is deleted, so that kube-proxy and a load balancer's
 health checks have dropped it first. Secondaries would only wait that long for the next holder.
@@ -42,12 +54,7 @@ name: provider
 restartPolicy: Always
 {{- if not .Values.provider.image }}
 image: {{ .Values.externalDns.image | quote }}
-startupProbe:
-  httpGet: {path: /healthz, port: 7980}
-  periodSeconds: 1
-  failureThreshold: 60
-livenessProbe:
-  httpGet: {path: /healthz, port: 7980}
+{{ include "dnssource.probes" (dict "port" 7980 "started" "/healthz") }}
 {{- else }}
 image: {{ .Values.provider.image | quote }}
 args: {{ include "dnssource.args" .Values.provider.flags }}
@@ -85,14 +92,7 @@ ports:
   {{- if include "dnssource.holding" . }}
   - {name: admission, containerPort: 9443}
   {{- end }}
-startupProbe:
-  httpGet: {path: /readyz, port: metrics}
-  periodSeconds: 1
-  failureThreshold: 300 # ample for a large cluster behind a slow API server
-livenessProbe:
-  httpGet: {path: /healthz, port: metrics}
-  timeoutSeconds: 5
-  failureThreshold: 6 # a restart costs more than a slow minute
+{{ include "dnssource.probes" (dict "port" "metrics" "started" "/readyz") }}
 readinessProbe:
   httpGet: {path: /servingz, port: metrics}
   timeoutSeconds: 5
@@ -127,8 +127,7 @@ volumeMounts: {{ toJson . }}
 {{- end }}
 ports:
   - {name: external-dns, containerPort: 7979}
-livenessProbe:
-  httpGet: {path: /healthz, port: external-dns}
+{{ include "dnssource.probes" (dict "port" "external-dns" "started" "/healthz") }}
 {{- /* The sidecars are stopped after this container, and the pod counts as serving only while all run. */}}
 {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- with include "dnssource.lingers" . | int }}

@@ -21,8 +21,14 @@
       - --events
     ports:
       - {name: http, containerPort: 7979}
+    startupProbe: # a busy node can take longer to start it than the liveness probe waits
+      httpGet: {path: /healthz, port: http}
+      periodSeconds: 1
+      failureThreshold: 300
     livenessProbe:
       httpGet: {path: /healthz, port: http}
+      timeoutSeconds: 5
+      failureThreshold: 6
     resources:
       requests: {cpu: 10m, memory: 64Mi}
 - op: copy
