@@ -8,6 +8,8 @@ from dnssource.model.errors import Failure, printable
 
 
 def main() -> int:
+    # As on stderr: in a locale that lacks a character of some name, it is escaped.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         arguments = parse_arguments(sys.argv[1:])
         from dnssource.cli.commands import run

@@ -37,6 +37,12 @@ def test_the_table_is_plain_in_a_pipe():
     ]
 
 
+def test_a_character_that_the_locale_lacks_is_escaped():
+    cluster = yaml.safe_dump(load_balancer("lb", "lb.example.org", annotations={PREFIX + "set-identifier": "blå"}))
+    result = run("records", "--manifests=-", input=cluster, env={"PYTHONIOENCODING": "ascii"})
+    assert (result.returncode, r"bl\xe5" in result.stdout) == (0, True)
+
+
 def test_a_manifest_that_does_not_parse_gives_no_records():
     result = run("records", "--manifests=-", "-o", "json", input=CLUSTER + "---\nkind: [\n")
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
