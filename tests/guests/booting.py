@@ -33,6 +33,9 @@ class ApiServer(Kube):
         self.url = f"https://{GATEWAY}:{self.port}"
         self.apiserver.command = [word for word in self.apiserver.command if "--disable-admission" not in word]
 
+    def _bind(self, user):
+        """Pods bring their own accounts, and a binding named dnssource would pass for something that it left."""
+
 
 class Primary(Bind):
     """example.org's only name server, which also has the address of the name in its NS record."""
