@@ -175,7 +175,8 @@ def _backend(settings: Settings, rules: Rules, election: Election | None) -> Emb
     sites = site_options_of(settings)
     site = Site(sites, zones_of, Link(resolve, partial(fetch, key)), SYSTEM_CLOCK) if sites and key else None
     zones = site.zones if site else zones_of()
-    server = Nameserver(zones, settings.listeners.dns_listen, key, options.secondary, election)
+    listeners = settings.listeners
+    server = Nameserver(zones, listeners.dns_listen, key, options.secondary, election, listeners.replica_dns_listen)
     return Embedded(zones, server, options.startup_grace, shared.dry_run, site)
 
 

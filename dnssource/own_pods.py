@@ -34,7 +34,9 @@ class OwnPodsCare:
         await view.engine.ready()
         client, chores = ApiClient(Credentials(settings.cluster.kubeconfig, settings.cluster.context)), []
         if options.replica_selector:
-            pods = LiveReplicas(client, lease.namespace, str(options.replica_selector))
+            first, second = settings.listeners.dns_listen, settings.listeners.replica_dns_listen
+            second_ports = {first.port: second.port} if second else {}
+            pods = LiveReplicas(client, lease.namespace, str(options.replica_selector), second_ports)
             lanes = holding.admission_lanes or 0
             self._replicas = ReplicaCare(pods, view.engine, view.drains, is_holder, options.replica_service, lanes)
             problem = Problem(str(lease), "ReplicasUntended", "the replicas may not be routed to as they should be")

@@ -132,8 +132,8 @@ groups:
 
   - refused: is set by the chart, from its other values
     values: [admission-lanes, admission-listen, anchor-template, backend, backend-url, dns-listen, lease, lease-role,
-      metrics-address, metrics-listen, replica-selector, rfc2136-server, site, state-file, tls-cert-file, tls-key-file,
-      tsig-key-file, url, webhook-listen, webhook-provider-url]
+      metrics-address, metrics-listen, replica-dns-listen, replica-selector, rfc2136-server, site, state-file,
+      tls-cert-file, tls-key-file, tsig-key-file, url, webhook-listen, webhook-provider-url]
     lists: [nameserver, peer, replica-service, secondary]
     switches: [webhook-server]
   - refused: cannot be used, since all containers read the cluster that the pod runs in

@@ -27,7 +27,8 @@ OWN_SWITCHES = frozenset(option.key for option in OPTIONS.values() if not option
 SHARED = frozenset(option.key for option in OPTIONS.values() if option.group == "shared") - {"source"}
 
 _SET_BY_THE_CHART = {"webhook-listen", "metrics-listen", "state-file", "lease", "tls-cert-file", "tls-key-file", "url"}
-_SET_BY_THE_CHART |= {"lease-role", "replica-selector", "replica-service", "admission-lanes", "anchor-template"}
+_SET_BY_THE_CHART |= {"lease-role", "replica-selector", "replica-service", "replica-dns-listen"}
+_SET_BY_THE_CHART |= {"admission-lanes", "anchor-template"}
 _WITHOUT_EFFECT_ON_DERIVING = ("annotation-prefix", "domain-filter", "dry-run", "log-", "policy", "registry", "txt-")
 _KEY_FILE = "dnssource.key"
 _PORT = 8888  # of the provider, in the chart

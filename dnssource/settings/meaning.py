@@ -54,6 +54,7 @@ def backend_contradictions(settings: Settings) -> Iterator[str]:
         ("--replica-selector", backend.replica_selector, "--lease", backend.lease),
         ("--anchor-template", settings.holding.anchor_template, "--lease", backend.lease),
         ("--replica-service", backend.replica_service, "--replica-selector", backend.replica_selector),
+        ("--replica-service", backend.replica_service, "--replica-dns-listen", settings.listeners.replica_dns_listen),
         ("--admission-lanes", settings.holding.admission_lanes, "--replica-selector", backend.replica_selector),
     ):
         if is_set and not given:

@@ -188,6 +188,9 @@ class Listeners:
     dns_listen: HostPort = _one(
         "HOST:PORT", "The embedded backend's DNS, UDP and TCP.", HostPort.parse, "127.0.0.1:1053"
     )
+    replica_dns_listen: HostPort | None = _one(
+        "HOST:PORT", "The same on a second port, at which --replica-service lists the replicas.", HostPort.parse
+    )
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from tests.deploy.rights import requested
 from tests.deploy.shipped import block, containers, shell
 from tests.lab.admission import KIND, await_webhook
 from tests.lab.api import KINDS, ApiError, path
+from tests.lab.net import dig
 from tests.lab.objects import ingress, node, node_port, pod
 from tests.lab.wait import eventually
 
@@ -97,6 +98,18 @@ def listed(kube, service="dnssource-dns"):
     return {endpoint["targetRef"]["name"] for endpoint in endpoints if endpoint["conditions"]["ready"]}
 
 
+def ready_at(kube, pod, protocol):
+    """The ports at which it is surely sent queries. kube-proxy keeps either of two entries for one address and port."""
+    ports = {True: set(), False: set()}
+    for each in kube.items("endpointslice", labels="kubernetes.io/service-name=dnssource-dns"):
+        for endpoint in each["endpoints"] or ():
+            if endpoint["targetRef"]["name"] == pod:
+                ports[endpoint["conditions"]["ready"]] |= {
+                    p["port"] for p in each["ports"] if p["protocol"] == protocol
+                }
+    return ports[True] - ports[False]
+
+
 def test_queries_go_to_replicas_that_have_every_name_and_a_living_one_holds_each_drain(kube, helm):
     kube.create(*map(node, ("n1", "n2", "n3")), node_port("web", "web.example.org"), pod("app-1", "n3"))
     kube.create(ingress("shop", "shop.example.org"))
@@ -109,10 +122,16 @@ def test_queries_go_to_replicas_that_have_every_name_and_a_living_one_holds_each
         holder.sync()
         assert holder.is_ready()
         assert holder.dig("shop.example.org")
+        targets = kube.get("service", "dnssource-dns", NAMESPACE)["spec"]["ports"]
+        moved = [port | {"targetPort": holder.port(port["targetPort"])} for port in targets]  # as the pod's ports are
+        kube.patch("service", "dnssource-dns", {"spec": {"ports": moved}}, NAMESPACE)
 
         # With no external-dns at all, a replica that has only the derived names is better than none.
         kube.create(replica(ours(kube), "a", "n1", ready=False, external_dns=False))
         eventually(lambda: listed(kube), {"a"})
+        for protocol in ("UDP", "TCP"):
+            assert ready_at(kube, "a", protocol) == {holder.port(1054)}
+            assert dig(holder.port(1054), "shop.example.org", tcp=protocol == "TCP")
         kube.create(replica(ours(kube), "b", "n2", external_dns=False))
         eventually(lambda: listed(kube), {"b"})
         kube.patch_status("pod", "a", status(external_dns=False), NAMESPACE)

@@ -88,6 +88,8 @@ ports:
   {{- if $embedded }}
   - {name: dns, containerPort: 1053, protocol: UDP}
   - {name: dns-tcp, containerPort: 1053, protocol: TCP}
+  - {name: replica-dns, containerPort: 1054, protocol: UDP}
+  - {name: replica-dns-tcp, containerPort: 1054, protocol: TCP}
   {{- end }}
   {{- if include "dnssource.holding" . }}
   - {name: admission, containerPort: 9443}

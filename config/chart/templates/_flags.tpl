@@ -22,6 +22,7 @@ secondary: {{ toJson .Values.embedded.secondaries }}
 site: {{ toJson .Values.site.name }}
 peer: [{{ range $name, $address := .Values.site.peers }}{{ print $name "=" $address | toJson }}, {{ end }}]
 dns-listen: {{ if eq .Values.backend "embedded" }}":1053"{{ end }}
+replica-dns-listen: {{ if eq .Values.backend "embedded" }}":1054"{{ end }}
 {{- $holding := include "dnssource.holding" . }}
 admission-listen: {{ if $holding }}":9443"{{ end }}
 admission-lanes: {{ with include "dnssource.lanes" . | int }}{{ quote . }}{{ end }}

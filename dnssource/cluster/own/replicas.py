@@ -1,11 +1,11 @@
 """Lists replicas in Services, labels them and evicts them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ipaddress import ip_address
 
 import msgspec
 
-from dnssource.cluster.client.requests import ApiError, ApiPath
+from dnssource.cluster.client.requests import ApiClient, ApiError, ApiPath
 from dnssource.cluster.decode import SERVICE_NAME_LABEL
 from dnssource.cluster.own.owners import Owner
 from dnssource.cluster.own.pods import LivePods
@@ -31,6 +31,15 @@ class _Service(msgspec.Struct):
 
 
 class LiveReplicas(LivePods):
+    """`second_ports` has, for a Service's target port, another that answers alike and at which we list the pods.
+
+    Of two entries with one address and port, kube-proxy keeps either, so the controller's unready one could hide ours.
+    """
+
+    def __init__(self, client: ApiClient, namespace: str, selector: str, second_ports: Mapping[int, int]) -> None:
+        super().__init__(client, namespace, selector)
+        self._second_ports = second_ports
+
     async def list_in(self, service: str, pods: Sequence[OwnPod]) -> None:
         """In a slice beside the controller's, since a Service has the endpoints of all of its slices."""
         spec = parse(
@@ -38,9 +47,10 @@ class LiveReplicas(LivePods):
         ).spec
         numbers = {name: number for pod in pods for name, number in pod.ports.items()}
         ports = [
-            {"name": port.name, "protocol": port.protocol, "port": number}
+            {"name": port.name, "protocol": port.protocol, "port": self._second_ports[number]}
             for port in spec.ports
             if (number := numbers.get(port.target_port) if isinstance(port.target_port, str) else port.target_port)
+            and number in self._second_ports
         ]
         # The slice goes with its pods, so that a version that does not keep it up leaves no stale address behind.
         owners = [Owner("v1", "Pod", pod.name, pod.uid) for pod in pods or self.current() or ()]

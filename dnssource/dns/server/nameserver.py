@@ -31,7 +31,7 @@ _MAX_CONNECTIONS = 256  # well below the usual limit of 1,024 open files
 
 
 class Nameserver:
-    """An authoritative server for the zones, on one UDP and TCP port."""
+    """An authoritative server for the zones, on one UDP and TCP port, and on `second` too if that is given."""
 
     def __init__(
         self,
@@ -40,13 +40,15 @@ class Nameserver:
         key: dns.tsig.Key | None,
         secondaries: Sequence[HostPort],
         replica: Replica | None = None,
+        second: HostPort | None = None,
     ) -> None:
         self.address = listen  # has the real port once started
         self._responder = Responder(zones, key)
         self.secondaries = Secondaries(zones, secondaries, key, replica)
         self.has_own_secondaries = bool(secondaries) and not replica  # whose serials tell what they serve
         self._tcp = TcpListener(self._responder, self.secondaries)
-        self._udp: UdpListener | None = None
+        self._second = second
+        self._udp: list[UdpListener] = []
 
     @property
     def queries(self) -> Counter[str]:
@@ -54,22 +56,28 @@ class Nameserver:
         return self._responder.queries
 
     async def start(self) -> None:
+        if self._second:
+            await self._listen(self._second)
+        source, port = await self._listen(self.address)
+        self.address = HostPort(self.address.host, port)
+        self.secondaries.start(source)
+
+    async def _listen(self, address: HostPort) -> tuple[str, int]:
+        """Returns the bound address, which is empty for a wildcard, and the port."""
         try:
-            tcp, udp = await asyncio.to_thread(_bind, self.address)
+            tcp, udp = await asyncio.to_thread(_bind, address)
         except (OSError, UnicodeError) as error:
             cause = os_cause(error) if isinstance(error, OSError) else "not a host name"
-            raise Failure(f"cannot listen for DNS on {self.address}: {cause}") from None
+            raise Failure(f"cannot listen for DNS on {address}: {cause}") from None
         host, port = tcp.getsockname()[:2]
         wildcard = ipaddress.ip_address(host).is_unspecified
-        self.address = HostPort(self.address.host, port)
-        self._udp = UdpListener(udp, self._responder, wildcard)
+        self._udp.append(UdpListener(udp, self._responder, wildcard))
         await self._tcp.start(tcp)
-        self.secondaries.start("" if wildcard else host)
+        return "" if wildcard else host, port
 
     async def close(self) -> None:
-        if self._udp:
-            self._udp.close()
-            self._udp = None
+        while self._udp:
+            self._udp.pop().close()
         await self.secondaries.close()
         await self._tcp.close()
 
@@ -148,16 +156,16 @@ class TcpListener:
     def __init__(self, responder: Responder, secondaries: Secondaries) -> None:
         self._responder = responder
         self._secondaries = secondaries
-        self._server: asyncio.Server | None = None
+        self._servers: list[asyncio.Server] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._evictable: dict[asyncio.StreamWriter, None] = {}  # the longest idle first
 
     async def start(self, sock: socket.socket) -> None:
-        self._server = await asyncio.start_server(self._accept, sock=sock, limit=MAX_UDP)
+        self._servers.append(await asyncio.start_server(self._accept, sock=sock, limit=MAX_UDP))
 
     async def close(self) -> None:
-        if self._server:
-            self._server.close()
+        for server in self._servers:
+            server.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
