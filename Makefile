@@ -18,10 +18,10 @@ TAKEOVERS ?= 2
 test-takeovers: .venv/dev-installed
 	TAKEOVERS=$(TAKEOVERS) $(BIN)/pytest -q tests/takeover/test_seeded.py
 
-# So many random histories for one replica, and as many for two. `make test` tries a few, and all that ever failed.
+# So many random histories each for one replica, two, and three sites. `make test` tries a few, and all that ever failed.
 HISTORIES ?= 1000
 test-histories: .venv/dev-installed
-	HISTORIES=$(HISTORIES) $(BIN)/pytest -n 2 -q tests/reconcile/test_any_history.py
+	HISTORIES=$(HISTORIES) $(BIN)/pytest -n 2 -q tests/reconcile/test_any_history.py tests/sites/test_any_history.py
 
 # The chart on three real nodes in qemu guests, for Debian as root. SCENARIOS takes pytest's arguments, such as -k drain.
 test-cluster: .venv/dev-installed

@@ -152,7 +152,9 @@ def observe(change: Change, watched: Sequence[Site], sample: Sequence[str]) -> t
                 cpu_when_idle(site.product, POLLED_SHARE)
         finally:
             done.set()
-    progress(f"{change.label}: right after {duration(right)}, slowest {[duration(wait.result()) for wait in waits]}")
+    for site, wait in zip(watched, waits, strict=True):
+        memory = number(mebibytes(site.product, "VmRSS"), "MiB")
+        progress(f"{change.label}: site {site.name} replied within {duration(wait.result())}, and has {memory}")
     return right, max(wait.result() for wait in waits)
 
 

@@ -14,7 +14,7 @@ from dnssource.model.errors import News
 from dnssource.model.sites import OfferedName
 from dnssource.model.steps import Steps
 from dnssource.report.troubles import Finding, Trouble, Troubles
-from dnssource.sites.offering import may_alter_offer
+from dnssource.sites.offering import touched
 from dnssource.sites.roles import Roles, likeness
 from dnssource.sites.site import Site
 
@@ -58,7 +58,7 @@ class Sharing:
             return Shifts()
         own = Troubles(desired)
         names = {*update.claimed, *update.stored, *(yield from differences(before.peers, desired.peers))[1]}
-        names.update(change.slot.name for change in update.changes if may_alter_offer(change))
+        names.update((yield from touched(update.changes)))
         if update.first or awaited(before):
             names.update(desired.names.slots, self.site.zones.records)
         undecided: set[str] = set()  # no decision changes as such a name comes or goes

@@ -1,7 +1,7 @@
 """Turns this site's records at a name into its offer, by adding what the decisions know of their members."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, starmap
 from operator import attrgetter
@@ -15,6 +15,7 @@ from dnssource.derive.select.tiers import group_of, group_sizes
 from dnssource.desired.snapshot import Snapshot
 from dnssource.model.record import LEADING_TYPES, Record
 from dnssource.model.sites import Group, OfferedName, OtherRecord, Share, SiteMember
+from dnssource.model.steps import Steps
 
 _SOUND = 0, False  # the group that has no marks and is not doubted
 _FIELDS = attrgetter("node", "zone", "addresses")
@@ -41,7 +42,17 @@ def offer_of(desired: Snapshot, name: str, records: Sequence[Record]) -> Offered
     return OfferedName(tuple(shares), others) if shares or others else None
 
 
-def may_alter_offer(change: Redecided) -> bool:
+def touched(changes: Iterable[Redecided]) -> Steps[list[str]]:
+    """The names whose offer may have changed, even if their records have not."""
+    names = []
+    for change in changes:
+        if _may_alter_offer(change):
+            names.append(change.slot.name)
+        yield
+    return names
+
+
+def _may_alter_offer(change: Redecided) -> bool:
     """A cordon decides every name on its pool again, though most capped ones never listed that node."""
     _, old, new = change
     if not (old and new and new.pick and new.pick is old.pick and new.merged is old.merged):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dnssource.desired.peers import Peers, is_any_awaited
-from dnssource.desired.snapshot import Snapshot, Update
+from dnssource.desired.snapshot import Snapshot
 from dnssource.dns.server.zones import Shared, Zones, closest
 from dnssource.model.clock import Clock
 from dnssource.model.errors import Problem
@@ -16,7 +16,7 @@ from dnssource.runtime.engine import Engine
 from dnssource.runtime.noticeboard import Noticeboard
 from dnssource.served.history import History
 from dnssource.served.targets import Records
-from dnssource.sites.offering import may_alter_offer, offer_of
+from dnssource.sites.offering import offer_of
 from dnssource.sites.own import Entry, OwnOffer
 from dnssource.sites.peer import Peer
 from dnssource.sites.replies import Replies
@@ -54,10 +54,6 @@ class Site:
         await asyncio.gather(*(peer.run(engine, board) for peer in self.peers), self.siblings.run(engine, history))
 
     # For the embedded output
-
-    async def touched(self, update: Update) -> list[str]:
-        """The names whose offer may have changed even if their records have not."""
-        return [change.slot.name async for change in each(update.changes, self._clock) if may_alter_offer(change)]
 
     async def prepare(
         self, desired: Snapshot, records: Mapping[str, Records], heard: Iterable[str], board: Noticeboard

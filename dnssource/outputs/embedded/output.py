@@ -12,7 +12,7 @@ from dnssource.desired.rrsets import clash, refused, same_targets
 from dnssource.desired.snapshot import Snapshot, Update
 from dnssource.dns.server.nameserver import Nameserver
 from dnssource.dns.server.zones import Coverage, Zones
-from dnssource.model.pacing import each, gathered
+from dnssource.model.pacing import each, gathered, paced
 from dnssource.model.record import Key, Record, differ
 from dnssource.model.steps import batches
 from dnssource.outputs.base import Difference, OutputStatus, by_sync, pairs
@@ -21,6 +21,7 @@ from dnssource.runtime.noticeboard import Noticeboard
 from dnssource.served.history import History
 from dnssource.served.lag import SECONDARIES
 from dnssource.served.targets import Records, as_served
+from dnssource.sites.offering import touched
 from dnssource.sites.site import Site
 from dnssource.state.file import Facts
 
@@ -68,7 +69,9 @@ class EmbeddedOutput:
     async def follow(self, update: Update) -> None:
         self._desired = update.snapshot
         names = [change.slot.name for change in update.changes if change.altered or change.contributions_changed]
-        names += (*update.claimed, *update.stored, *(await self._site.touched(update) if self._site else ()))
+        names += (*update.claimed, *update.stored)
+        if self._site:
+            names += await paced(touched(update.changes), self._clock)
         heard = update.offered
         if update.first:
             names += (*update.snapshot.sent.stored_at, *self._history.targets.names)
