@@ -46,13 +46,13 @@ def touched(changes: Iterable[Redecided]) -> Steps[list[str]]:
     """The names whose offer may have changed, even if their records have not."""
     names = []
     for change in changes:
-        if _may_alter_offer(change):
+        if may_alter_offer(change):
             names.append(change.slot.name)
         yield
     return names
 
 
-def _may_alter_offer(change: Redecided) -> bool:
+def may_alter_offer(change: Redecided) -> bool:
     """A cordon decides every name on its pool again, though most capped ones never listed that node."""
     _, old, new = change
     if not (old and new and new.pick and new.pick is old.pick and new.merged is old.merged):
