@@ -187,6 +187,7 @@ def test_retries_with_no_pause_cost_no_request_and_no_line_of_the_log(kube, hold
     product = holding(ttl=60)
     kube.cordon("n1")
     assert kube.evict("app-1")
+    eventually(lambda: "reason=Held" in product.log)
     log = product.log
     assert all(kube.evict("app-1") for _ in range(100))
     assert gets(kube) == ["pods", "nodes"]
