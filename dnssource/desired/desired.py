@@ -7,7 +7,7 @@ from typing import TypeVar
 from dnssource.derive.catalog import Catalog
 from dnssource.derive.contribution import Slot
 from dnssource.desired.guesses import Guesses
-from dnssource.desired.peers import Contact, PeerOffer, Peers, amended, counted_shares, differences, is_any_awaited
+from dnssource.desired.peers import Contact, PeerOffer, Peers, amended, awaited, counted_shares, differences
 from dnssource.desired.rrsets import ClaimKey, addresses_of, by_name, hosts_of, slot_of
 from dnssource.desired.snapshot import Sent, Snapshot, Update
 from dnssource.model.record import Key, Record
@@ -76,7 +76,7 @@ class Desired:
     def _follow_peers(self) -> Steps[Set[str]]:
         offered, recounted = yield from differences(self._indexed_peers, self._peers)
         self._indexed_peers = self._peers
-        yield from self._catalog.names.await_sites(is_any_awaited(self._peers))
+        yield from self._catalog.names.await_sites(bool(awaited(self._peers)))
         for name in recounted:
             self._catalog.names.set_elsewhere(name, list(counted_shares(self._peers, name)))
             yield

@@ -48,8 +48,9 @@ def differences(old: Peers, new: Peers) -> Steps[tuple[Set[str], Set[str]]]:
     return changed, changed | recounted
 
 
-def is_any_awaited(peers: Peers) -> bool:
-    return any(offer.contact is Contact.AWAITED for offer in peers.values())
+def awaited(peers: Peers) -> list[str]:
+    """Those that are neither heard yet nor given up on."""
+    return [site for site, offer in peers.items() if offer.contact is Contact.AWAITED]
 
 
 def counted_shares(peers: Peers, name: str) -> Iterator[Share]:

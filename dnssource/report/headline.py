@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from dnssource.desired.peers import awaited
 from dnssource.model.errors import counted, some
 from dnssource.outputs.base import Difference, Writer
 from dnssource.report.departures import Departures
-from dnssource.report.sharing import awaited, sites
+from dnssource.report.sharing import sites
 from dnssource.report.view import View
 from dnssource.report.views import Status
 
@@ -57,7 +58,7 @@ def alerts(status: Status) -> list[str]:
 def _waits(view: View, status: Status, changes: int, writers: Counter[Writer]) -> Iterator[str]:
     if view.awaits_sync:
         yield "waiting for external-dns's first sync"
-    if peers := awaited(view.snapshot):
+    if peers := awaited(view.snapshot.peers):
         yield f"waiting to hear from {sites(peers)}"
     if status.dry_run:
         yield f"{counted(changes, 'change')} planned and none written"

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from dnssource.derive.contribution import Slot
-from dnssource.desired.peers import Contact, differences
+from dnssource.desired.peers import Contact, awaited, differences
 from dnssource.desired.snapshot import Snapshot, Update
 from dnssource.model.errors import News
 from dnssource.model.sites import OfferedName
@@ -54,15 +54,15 @@ class Sharing:
     def following(self, update: Update) -> Steps[Shifts]:
         """After the output, which brings the site's offers up to date."""
         desired, before = update.snapshot, update.before
-        if awaited(desired):
+        if awaited(desired.peers):
             return Shifts()
         own = Troubles(desired)
         names = {*update.claimed, *update.stored, *(yield from differences(before.peers, desired.peers))[1]}
         names.update((yield from touched(update.changes)))
-        if update.first or awaited(before):
+        if update.first or awaited(before.peers):
             names.update(desired.names.slots, self.site.zones.records)
         undecided: set[str] = set()  # no decision changes as such a name comes or goes
-        if desired.derived.derivations is not before.derived.derivations or awaited(before):
+        if desired.derived.derivations is not before.derived.derivations or awaited(before.peers):
             undecided = own.addressless.keys() | (self.findings.keys() - desired.names.slots.keys())
         if not (names or undecided):
             return Shifts()
@@ -126,11 +126,6 @@ class SharedTroubles(Troubles):
 
     def _suspects(self) -> Iterable[str]:
         return self._findings
-
-
-def awaited(desired: Snapshot) -> list[str]:
-    """The peers that are neither heard yet nor given up on."""
-    return [site for site, offer in desired.peers.items() if offer.contact is Contact.AWAITED]
 
 
 def sites(names: Sequence[str]) -> str:

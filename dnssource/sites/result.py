@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dnssource.derive.select.cap import Room, fitting
 from dnssource.derive.select.members import by_type, stable_hash
+from dnssource.derive.select.merge import widest
 from dnssource.derive.select.tiers import Standing, Tier, serving
 from dnssource.model.record import ADDRESS_TYPES, Record
 from dnssource.model.sites import OfferedName, Share, SiteMember
@@ -44,8 +45,7 @@ def combine(name: str, offers: Offers) -> Result:
         share for _, share in shares if any(Tier(g.doubted, share.priority, g.marks) in tiers for g in share.groups)
     ]
     is_cname = any(share.is_cname for share in used)
-    caps = {share.cap for share in used}
-    members = _one_host(by_tier) if is_cname else _capped(name, by_tier, 0 if 0 in caps else max(caps, default=0))
+    members = _one_host(by_tier) if is_cname else _capped(name, by_tier, widest({share.cap for share in used}))
     targets = {target for of_site in members.values() for member in of_site for target in member.targets}
     typed = {"CNAME": (min(targets),)} if is_cname and targets else by_type(targets)
     # The shortest TTL, since each site promises that caches drop its nodes within its own.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dnssource.desired.peers import Peers, is_any_awaited
+from dnssource.desired.peers import Peers, awaited
 from dnssource.desired.snapshot import Snapshot
 from dnssource.dns.server.zones import Shared, Zones, closest
 from dnssource.model.clock import Clock
@@ -34,7 +34,7 @@ class Prepared(NamedTuple):
 
     @property
     def awaits_peers(self) -> bool:
-        return is_any_awaited(self.peers)
+        return bool(awaited(self.peers))
 
 
 class Site:

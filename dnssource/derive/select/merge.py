@@ -1,6 +1,6 @@
 """Joins what several objects bring to one name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from msgspec import Struct
 
@@ -47,7 +47,6 @@ def merge(slot: Slot, unordered: Iterable[Contribution]) -> Merged:
     offers = tuple(distinct.values())
     healths = tuple(health or Health() for _, health in distinct) if any(health for _, health in distinct) else ()
     terms = [each.terms for each in contributions if _offers(each, by_host)]
-    caps = {term.cap for term in terms}
     fixed, problems = _fixed(slot, [each for each in contributions if not (by_host and each.hosts)], bool(offers))
     return Merged(
         slot,
@@ -55,12 +54,17 @@ def merge(slot: Slot, unordered: Iterable[Contribution]) -> Merged:
         offers,
         healths,
         floors=tuple({term.floor for term in terms}),
-        cap=0 if 0 in caps else max(caps, default=0),
+        cap=widest({term.cap for term in terms}),
         fixed=fixed,
         problems=problems,
         # A name is one node's or pod's own only if no other object contributes to it.
         own=all(each.own and each.terms.resource == contributions[0].terms.resource for each in contributions),
     )
+
+
+def widest(caps: Set[int]) -> int:
+    """Of several caps on one name. 0 is no cap."""
+    return 0 if 0 in caps else max(caps, default=0)
 
 
 def _offers(contribution: Contribution, by_host: bool) -> tuple[Offer, ...]:
