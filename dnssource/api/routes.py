@@ -14,9 +14,10 @@ from dnssource.formats.wire import MEDIA_TYPE, TooLarge, decode_changes, decode_
 from dnssource.model.pacing import paced
 from dnssource.model.record import Record
 from dnssource.outputs.base import Sync
-from dnssource.report.explain import Explainer, matching, plan
+from dnssource.report.explain import Explainer, matching
 from dnssource.report.journal import Journal
 from dnssource.report.overview import overview
+from dnssource.report.plan import plan
 from dnssource.report.status import drain, status
 from dnssource.report.view import View
 from dnssource.report.views import NodeList

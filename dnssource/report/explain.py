@@ -14,29 +14,26 @@ from dnssource.derive.select.marks import DELETED, Cause
 from dnssource.derive.select.members import Roster
 from dnssource.desired.rrsets import slot_of
 from dnssource.desired.snapshot import Snapshot
-from dnssource.model.clock import timestamp
 from dnssource.model.duration import format_duration
-from dnssource.model.errors import LEFT_OVER, Failure, quote, some
+from dnssource.model.errors import Failure, quote, some
 from dnssource.model.names import fold, parse_address
 from dnssource.model.objects import Ref
 from dnssource.model.pacing import gathered
-from dnssource.model.record import Key, Record
+from dnssource.model.record import Key
 from dnssource.model.selector import Selector
 from dnssource.outputs.base import Difference
 from dnssource.report.answers import Answer, effect_on_answer
 from dnssource.report.departures import outlooks
 from dnssource.report.members import cause_views, members, strays, unprobed
+from dnssource.report.plan import step_views
 from dnssource.report.subjects import names_elsewhere, resources_called, wildcard_over
 from dnssource.report.troubles import Troubles
 from dnssource.report.view import View
 from dnssource.report.views import (
     AnswerView,
-    DifferenceView,
     Effect,
     Explanation,
     NameView,
-    Plan,
-    RecordState,
     SourceView,
 )
 from dnssource.runtime.engine import Engine
@@ -334,29 +331,3 @@ def as_address(subject: str) -> str:
 def _member_with(roster: Roster, address: str) -> str:
     found = (key for key, member in roster.members.items() if address in member.addresses)
     return next(found, "")
-
-
-def plan(view: View, steps: Sequence[Difference], *, everything: bool = False) -> Plan:
-    """Without `everything`, it leaves out what external-dns chooses never to write."""
-    output = view.backend()
-    faults = sorted({step.fault for step in steps if step.fault})
-    if view.awaits_sync:
-        faults.insert(0, "external-dns has not synced yet, so the plan lacks its records")
-    if output.error:
-        faults.insert(0, output.error)
-    shown = [step for step in steps if everything or not step.idle]
-    problems = [problem for problem in view.problems() if problem.reason != LEFT_OVER]
-    return Plan(output.dry_run, timestamp(view.sync.last), step_views(shown), faults, len(steps) - len(shown), problems)
-
-
-def step_views(steps: Iterable[Difference]) -> list[DifferenceView]:
-    return [
-        DifferenceView(*step.key, step.resource, _state(step.old), _state(step.new), step.by, step.note, step.zones)
-        for step in sorted(steps, key=lambda step: (step.key, step.by, step.note))
-    ]
-
-
-def _state(record: Record | None) -> RecordState | None:
-    if record is None:
-        return None
-    return RecordState(sorted(record.targets), record.ttl, {p.name: p.value for p in sorted(record.properties)})

@@ -14,11 +14,11 @@ from dnssource.model.pacing import gathered, paced
 from dnssource.outputs.base import Difference, Writer
 from dnssource.report.answers import Answer
 from dnssource.report.departures import Departures, departures
-from dnssource.report.explain import step_views
 from dnssource.report.flags import NAME_FLAGS, NodeState, Row, node_states, rows
 from dnssource.report.headline import alerts, headline
 from dnssource.report.journal import Journal
 from dnssource.report.members import cause_views, members, strays
+from dnssource.report.plan import step_views
 from dnssource.report.search import Search
 from dnssource.report.status import status
 from dnssource.report.view import View

@@ -20,7 +20,8 @@ from dnssource.outputs.embedded.output import Embedded
 from dnssource.outputs.zone_servers import Network
 from dnssource.pipeline import Pipeline, Pushed
 from dnssource.probes.prober import Prober
-from dnssource.report.explain import Unknown, matching, plan
+from dnssource.report.explain import Unknown, matching
+from dnssource.report.plan import plan
 from dnssource.report.status import drain, status
 from dnssource.report.views import NodeList
 from dnssource.runtime.engine import NotReady
